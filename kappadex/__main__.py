@@ -1,0 +1,3 @@
+from kappadex.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Bytewax flows. They only wire plain functions."""

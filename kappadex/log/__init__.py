@@ -1,0 +1,1 @@
+"""The event log, the payload store and the mirror."""

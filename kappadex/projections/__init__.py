@@ -1,0 +1,1 @@
+"""What is derived from the log: the catalog, chunks, vectors and search."""

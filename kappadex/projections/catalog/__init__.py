@@ -1,0 +1,1 @@
+"""The catalog: what is accepted, due, published and readable."""

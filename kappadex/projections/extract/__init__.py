@@ -1,0 +1,1 @@
+"""Turns a payload's bytes into text."""

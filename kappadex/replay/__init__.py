@@ -1,0 +1,1 @@
+"""Rebuild, switch, drill, verify, erase and restore."""

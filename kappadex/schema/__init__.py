@@ -1,0 +1,1 @@
+"""Changes, events, positions, specs and settings. Imports no other layer."""

@@ -1,0 +1,91 @@
+"""A change: what a source or an application says happened to a document."""
+
+import base64
+import binascii
+from typing import Annotated, Any, Literal, Self
+
+import orjson
+from pydantic import AfterValidator, AwareDatetime, Field, JsonValue, model_validator
+
+from kappadex.schema import limits
+from kappadex.schema.entities import DEFAULT_TENANT, Acl, Entity, EntityId, Name, SourceName
+from kappadex.schema.validation import Model
+
+Op = Literal["upsert", "delete", "acl", "erase"]
+Version = Annotated[int, Field(strict=True, ge=0, le=limits.VERSION)]
+Reason = Annotated[str, Field(max_length=limits.REASON_CHARACTERS, pattern=r"^[^\x00]*$")]
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+
+
+def _check_metadata(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        encoded = orjson.dumps(metadata)
+    except orjson.JSONEncodeError as error:
+        raise ValueError(str(error)) from error
+    if len(encoded) > limits.METADATA_BYTES:
+        raise ValueError(f"is {len(encoded):,} bytes as JSON; the limit is {limits.METADATA_BYTES:,}")
+    if _depth(metadata) > limits.NESTING:
+        raise ValueError(f"is nested more than {limits.NESTING} deep")
+    if b"null" in encoded and orjson.loads(encoded) != metadata:
+        raise ValueError("holds NaN or an infinity, which JSON cannot")
+    return metadata
+
+
+Metadata = Annotated[dict[str, JsonValue], AfterValidator(_check_metadata)]
+
+
+class Change(Model):
+    """One write to one document. Without a `version`, its place in the log orders it."""
+
+    source: SourceName
+    entity_id: EntityId
+    op: Op = "upsert"
+    text: str | None = None
+    content_base64: str | None = None
+    media_type: Name | None = None
+    version: Version | None = None
+    metadata: Metadata = Field(default_factory=dict)
+    tenant: Name = DEFAULT_TENANT
+    acl: Acl | None = None
+    event_id: Name | None = None
+    occurred_at: AwareDatetime | None = None
+    actor: Name | None = None
+    reason: Reason | None = None
+
+    @property
+    def entity(self) -> Entity:
+        return Entity(self.tenant, self.source, self.entity_id)
+
+    def content(self) -> bytes:
+        """The document's bytes: text as UTF-8."""
+        if self.content_base64 is not None:
+            return base64.b64decode(self.content_base64, validate=True)
+        return (self.text or "").encode()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        contents = (self.text is not None) + (self.content_base64 is not None)
+        if self.op != "upsert":
+            if contents or self.metadata:
+                raise ValueError(f"op {self.op} takes no content and no metadata")
+            if self.op == "acl" and self.acl is None:
+                raise ValueError("op acl needs an acl list")
+            return self
+        if contents != 1:
+            raise ValueError("an upsert needs either text or content_base64")
+        if self.content_base64 is not None and self.media_type is None:
+            raise ValueError("content_base64 needs a media_type")
+        try:
+            size = len(self.content())
+        except binascii.Error as error:
+            raise ValueError(f"content_base64 is not base64: {error}") from error
+        except UnicodeEncodeError as error:
+            raise ValueError(f"text holds a lone surrogate at character {error.start}") from error
+        if size > limits.DOCUMENT_BYTES:
+            raise ValueError(f"the document is {size:,} bytes; the limit is {limits.DOCUMENT_BYTES:,}")
+        return self

@@ -1,0 +1,50 @@
+"""kappadex.toml. Every key has a default, and an unknown key is an error."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from kappadex.schema.entities import SourceName
+from kappadex.schema.errors import BadInput
+from kappadex.schema.settings.chunking import ChunkerSettings, ExtractorSettings
+from kappadex.schema.settings.embedder import EmbedderSettings
+from kappadex.schema.settings.paths import SettingsPath
+from kappadex.schema.settings.service import ApiSettings, IndexSettings
+from kappadex.schema.settings.sources import SourceSettings
+from kappadex.schema.settings.storage import CatalogSettings, LogSettings, StoreSettings, VectorsSettings
+from kappadex.schema.validation import Model, explain
+
+FILE_NAME = "kappadex.toml"
+
+
+class Settings(Model):
+    data_dir: SettingsPath = Field(
+        Path(".kappadex"), validate_default=True, description="Where the embedded parts keep their files."
+    )
+    sources: dict[SourceName, SourceSettings] = Field(default_factory=dict)
+    extractor: ExtractorSettings = Field(default_factory=ExtractorSettings)
+    chunker: ChunkerSettings = Field(default_factory=ChunkerSettings)
+    embedder: EmbedderSettings = Field(default_factory=EmbedderSettings)
+    log: LogSettings = Field(default_factory=LogSettings)
+    store: StoreSettings = Field(default_factory=StoreSettings)
+    catalog: CatalogSettings = Field(default_factory=CatalogSettings)
+    vectors: VectorsSettings = Field(default_factory=VectorsSettings)
+    index: IndexSettings = Field(default_factory=IndexSettings)
+    api: ApiSettings = Field(default_factory=ApiSettings)
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """Read `path`, or the working folder's kappadex.toml if it has one. Paths in it start from its folder."""
+    file = path or Path(FILE_NAME)
+    try:
+        text = file.read_text(encoding="utf-8-sig") if path or file.exists() else ""
+        return Settings.model_validate(tomllib.loads(text), context={"folder": file.absolute().parent})
+    except OSError as error:
+        raise BadInput(f"Cannot read {file}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{file} is not UTF-8.", hint="Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{file}: {error}.") from error
+    except ValidationError as error:
+        raise BadInput(f"{file}: {explain(error)}.") from error

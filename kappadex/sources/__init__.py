@@ -1,0 +1,1 @@
+"""Capture: turns what happens in the outside world into changes."""
