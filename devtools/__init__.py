@@ -1,0 +1,1 @@
+"""Tools for developing kappadex. Not part of the package."""

@@ -1,0 +1,1 @@
+"""Real Kafka, S3, PostgreSQL and Chroma servers on loopback, without Docker."""
