@@ -1,0 +1,149 @@
+"""The built-in chunker: split at the best boundary until every piece fits, then join at the worst ones.
+
+Any change here changes chunks: raise VERSION in factory.py.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from kappadex.projections.chunking.boundaries import LEVEL_SHIFT, Level, rank_boundaries
+from kappadex.projections.embed.embedder import Tokenizer
+from kappadex.projections.extract.extracted import Extracted
+from kappadex.schema.errors import BadDocument
+
+# A long text is worked in blocks, which bounds the arrays and the tokenizer's memory.
+_BLOCK_CHARACTERS = 1 << 16
+# Some tokenizers read any long word as one unknown token, so tokens alone do not bound a chunk.
+_CHARACTERS_PER_TOKEN = 32
+# How far a count can move when a piece is cut out of its context between words.
+_SLACK_TOKENS = 8
+_VISIBLE = re.compile(r"\S")
+
+
+def split(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int) -> Iterator[tuple[int, int]]:
+    """Spans of at most `budget` tokens, in order, that leave out only whitespace."""
+    size = max(_BLOCK_CHARACTERS, 2 * _CHARACTERS_PER_TOKEN * budget)
+    position = previous = document.body_start
+    while visible := _VISIBLE.search(document.text, position):
+        first = visible.start()
+        # The chunk before comes along, since an overlap reaches into it.
+        origin = previous if overlap and first - previous < size else first
+        end = min(len(document.text), first + size)
+        block = _Block(document, origin, end, tokenizer, budget - overlap)
+        last = end - origin
+        if end < len(document.text):
+            # The best boundary of so long a stretch would be a cut anyway, so blocks leave no trace.
+            last = block.best(last - size // 2, last - size // 8) or last
+        before = 0
+        for start, stop in pairwise(block.cuts(first - origin, last)):
+            stop = block.trim(start, stop)
+            yield origin + block.reach_back(before, start, stop, overlap), origin + stop
+            before = start
+        position, previous = origin + last, origin + before
+
+
+class _Block:
+    """A stretch of the text, tokenised once. Positions count from its start."""
+
+    def __init__(self, document: Extracted, start: int, end: int, tokenizer: Tokenizer, budget: int) -> None:
+        self.text = document.text[start:end]
+        self.tokenizer = tokenizer
+        self.budget = budget
+        tokens = np.array(tokenizer.starts(self.text), np.int64).clip(max=end - start - 1)
+        self.ranks = rank_boundaries(document, start, end, tokens)
+        self.tokens_before = np.concatenate([[0], np.bincount(tokens, minlength=end - start).cumsum()])
+
+    def level(self, position: int) -> int:
+        inside = 0 < position < len(self.text)
+        return int(self.ranks[position]) >> LEVEL_SHIFT if inside else Level.PAGE
+
+    def tokens(self, start: int, end: int) -> int:
+        return int(self.tokens_before[end] - self.tokens_before[start])
+
+    def advance(self, position: int, tokens: int) -> int:
+        """The start of the token that lies `tokens` after `position`, or before it if negative."""
+        found = self.tokens_before.searchsorted(self.tokens_before[position] + tokens, "right")
+        return max(0, int(found) - 1)
+
+    def trim(self, start: int, end: int) -> int:
+        return start + len(self.text[start:end].rstrip())
+
+    def fits(self, start: int, end: int, budget: int) -> bool:
+        """Counts again only where the piece, read alone, might come out over the budget."""
+        if self.tokens(start, end) > budget + _SLACK_TOKENS:
+            return False
+        stop = self.trim(start, end)
+        tokens = self.tokens(start, stop)
+        if tokens > budget or stop - start > _CHARACTERS_PER_TOKEN * budget:
+            return False
+        between_words = self.level(start) >= Level.WORD and self.level(end) >= Level.WORD
+        if between_words and tokens + _SLACK_TOKENS <= budget:
+            return True
+        return self.tokenizer.count([self.text[start:stop]])[0] <= budget
+
+    def best(self, low: int, high: int) -> int | None:
+        """The first of the best boundaries from `low` up to `high`, if there is any."""
+        if low >= high:
+            return None
+        position = low + int(self.ranks[low:high].argmax())
+        return position if self.ranks[position] else None
+
+    def cuts(self, start: int, end: int) -> list[int]:
+        """Where each chunk starts, and then `end`."""
+        sections = start + 1 + np.flatnonzero(self.ranks[start + 1 : end] >= Level.HEADING << LEVEL_SHIFT)
+        cuts, ahead = [start], [end, *sections[::-1].tolist()]
+        while ahead:
+            if self.fits(cuts[-1], ahead[-1], self.budget):
+                cuts.append(ahead.pop())
+            elif cut := self.choose(cuts[-1], ahead[-1]):
+                ahead.append(cut)
+            elif self.tokenizer.count([self.text[cuts[-1]]])[0] <= self.budget:
+                cuts.append(ahead.pop())  # one character, and whitespace that this tokenizer counts
+            else:
+                raise BadDocument("One character has more tokens than a chunk.", hint="Raise max_tokens.")
+        return self.join(cuts)
+
+    def choose(self, start: int, end: int) -> int | None:
+        """The best boundary inside a piece that is too large, leaving no fragment at either side."""
+        least = max(1, self.budget // 5)
+        cut = self.best(max(start + 1, self.advance(start, least)), min(end, self.advance(end, -least) + 1))
+        if cut is None or self.level(cut) == Level.CHARACTER:
+            margin = min(least, (end - start) // 4)
+            cut = self.best(start + 1 + margin, end - margin) or self.best(start + 1, end)
+            if cut is None:
+                return None
+        # Repeated text ties everywhere. Fill the chunk, then.
+        full = min(end, self.advance(start, self.budget) + 1, start + _CHARACTERS_PER_TOKEN * self.budget + 1)
+        ties = np.flatnonzero(self.ranks[cut:full] == self.ranks[cut])
+        return cut + int(ties[-1]) if len(ties) else cut
+
+    def join(self, cuts: list[int]) -> list[int]:
+        """Drop every cut that is not needed, worst first. Order by rank keeps the effect of an edit local."""
+        left, right = dict(pairwise(reversed(cuts))), dict(pairwise(cuts))
+        for cut in sorted(cuts[1:-1], key=self.ranks.item):
+            start, end = left[cut], right[cut]
+            if self.may_join(start, cut, end) and self.fits(start, end, self.budget):
+                right[start], left[end] = end, start
+                del right[cut]
+        return [*right, cuts[-1]]
+
+    def may_join(self, start: int, cut: int, end: int) -> bool:
+        """Pages never join. Sections do only where one is short and the chunk starts with a whole one."""
+        level = self.level(cut)
+        if level < Level.HEADING or level == Level.PAGE:
+            return level != Level.PAGE
+        shorter = min(self.tokens(start, cut), self.tokens(cut, end))
+        return self.level(start) >= Level.HEADING and shorter < self.budget // 3
+
+    def reach_back(self, before: int, start: int, end: int, overlap: int) -> int:
+        """Move `start` back by up to `overlap` tokens, to a word if one starts early enough."""
+        if not overlap or self.level(start) >= Level.HEADING:
+            return start
+        low = max(before + 1, self.advance(start, -overlap))
+        levels = self.ranks[low:start] >> LEVEL_SHIFT
+        words = np.flatnonzero(levels[: len(levels) // 2 + 1] >= Level.WORD)
+        candidates = low + np.concatenate([words, np.flatnonzero(levels >= Level.TOKEN)])
+        return next((c for c in map(int, candidates) if self.fits(c, end, self.budget + overlap)), start)
