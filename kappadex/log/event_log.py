@@ -8,6 +8,8 @@ from kappadex.schema.positions import Offsets, Position, Stream
 
 
 class Record(NamedTuple):
+    """`value` may be anything that another program wrote. Kafka's null reads as no bytes."""
+
     offset: int
     value: bytes
 
@@ -42,6 +44,9 @@ class EventLog(Protocol):
 
     def append(self, events: Sequence[Event]) -> list[Position]:
         """Return each event's position once all are durable. A failed call may still have stored some."""
+
+    def starts(self) -> dict[Stream, int]:
+        """The first offset that every stream still holds. Only the mirror has what came before."""
 
     def ends(self) -> dict[Stream, int]:
         """The next offset of every stream of this epoch, empty ones included."""
