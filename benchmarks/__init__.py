@@ -1,0 +1,1 @@
+"""Measurements of kappadex, alone and beside its peers."""
