@@ -2,10 +2,13 @@
 
 import re
 
+from kappadex.schema.errors import BadInput
 from kappadex.schema.settings.embedder import EmbedderSettings
 
 SCHEME_VERSION = 1
 """Rises with any change to how int8 files are made, since that changes their vectors."""
+
+USE_TORCH = 'Choose another model, or set type = "sentence-transformers" under [embedder].'
 
 _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 _BGE = re.compile(r"(^|/)bge-(small|base|large)-(en|zh)", re.IGNORECASE)
@@ -43,3 +46,9 @@ def prefixes(settings: EmbedderSettings, prompts: dict[str, str] | None = None) 
         query if settings.query_prefix is None else settings.query_prefix,
         passage if settings.passage_prefix is None else settings.passage_prefix,
     )
+
+
+def choose_window(settings: EmbedderSettings, own: int, most: int | None = None) -> int:
+    if most and (settings.window_tokens or 0) > most:
+        raise BadInput(f"embedder.window_tokens: the model {settings.model} takes at most {most} tokens.")
+    return settings.window_tokens or own

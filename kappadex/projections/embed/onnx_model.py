@@ -1,0 +1,86 @@
+"""`onnx`: a model on this machine's cores.
+
+Each text has a call of its own on one thread. That wastes nothing on padding, and keeps a vector independent
+of its batch, whose range would otherwise set the scale of the int8 activations.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import tokenizers
+
+from kappadex.projections.embed.defaults import SCHEME_VERSION, choose_window, prefixes
+from kappadex.projections.embed.embedder import Embedder, Vector
+from kappadex.projections.embed.local import LocalEmbedder
+from kappadex.projections.embed.model_files import folder_revision, is_folder
+from kappadex.projections.embed.prepared import GRAPH, TOKENIZER, prepared_folder, read_facts, variant
+from kappadex.projections.embed.session import inputs_for, open_session
+from kappadex.projections.embed.vocabulary import ModelTokenizer
+from kappadex.schema.errors import Damaged
+from kappadex.schema.settings.embedder import EmbedderSettings
+from kappadex.schema.specs import EmbedderSpec
+
+_POOL: dict[str | None, Callable[[Vector], Vector]] = {
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "max": lambda tokens: tokens.max(axis=0),
+    "cls": lambda tokens: tokens[0],
+    "lasttoken": lambda tokens: tokens[-1],
+}
+
+
+def resolve(settings: EmbedderSettings) -> EmbedderSpec:
+    model = str(settings.model)
+    revision = folder_revision(model) if is_folder(model) else settings.revision or "main"
+    facts = read_facts(prepared_folder(model, revision, variant(settings.precision)))
+    query_prefix, passage_prefix = prefixes(settings, facts.prompts)
+    return EmbedderSpec(
+        type="onnx",
+        model=model,
+        revision=facts.revision,
+        precision=settings.precision,
+        dimension=facts.dimension,
+        window_tokens=choose_window(settings, facts.window_tokens, facts.most_tokens),
+        pooling=settings.pooling or facts.pooling,
+        query_prefix=query_prefix,
+        passage_prefix=passage_prefix,
+        options={"scheme": SCHEME_VERSION} if settings.precision == "int8" else {},
+    )
+
+
+def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
+    folder = prepared_folder(
+        spec.model, str(spec.revision), variant(spec.precision, spec.options.get("scheme"))
+    )
+    try:
+        session = open_session(folder / GRAPH)
+        vocabulary = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+        lower_case = read_facts(folder).lower_case
+    except Exception as error:  # neither library has a narrower class
+        raise Damaged(
+            f"Cannot load the prepared model: {error}.", hint=f"Delete {folder}, and it is made again."
+        ) from error
+    tokenizer = ModelTokenizer(vocabulary, spec.passage_prefix, lower_case=lower_case)
+    output = [session.get_outputs()[0].name]
+    pool = _POOL[spec.pooling]
+    workers = ThreadPoolExecutor(settings.threads or _usable_cores(), thread_name_prefix="embed")
+
+    def encode(text: str) -> Vector:
+        tokens: Vector = session.run(output, inputs_for(session, tokenizer.ids(text, spec.window_tokens)))[0][
+            0
+        ]
+        return tokens if tokens.ndim == 1 else pool(tokens).copy()  # some graphs pool for themselves
+
+    def encode_passages(texts: Sequence[str]) -> list[Vector]:
+        # Longest first, so that the cores finish together.
+        longest_first = sorted(set(texts), key=len, reverse=True)
+        vectors = dict(zip(longest_first, workers.map(encode, longest_first), strict=True))
+        return [vectors[text] for text in texts]
+
+    return LocalEmbedder(
+        spec, tokenizer, encode_passages, lambda texts: list(map(encode, texts)), workers.shutdown
+    )
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
