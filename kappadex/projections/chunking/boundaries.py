@@ -1,6 +1,6 @@
 """How good a place each character is for a chunk to start.
 
-A rank is a level, then a hash of the text that follows. It does not depend on the distance from anything, so an
+A rank is a level, then a hash of the text that follows. It depends on no distance from anything, so an
 edit leaves the ranks elsewhere as they were. Any change here changes chunks: raise VERSION in factory.py.
 """
 
@@ -27,7 +27,7 @@ class Level(IntEnum):
     LINE = 7
     PARAGRAPH = 8
     HEADING = 9  # of level 6; each level further out is one higher
-    PAGE = 15
+    PAGE = 16
 
 
 LEVEL_SHIFT = 57
@@ -69,7 +69,7 @@ def rank_boundaries(document: Extracted, start: int, end: int, tokens: Integers)
 
 def _text_levels(codes: NDArray[np.uint32], tokens: Integers) -> Integers:
     kinds = _kinds()[codes]
-    levels = (kinds != _SPACE).astype(np.int64)
+    levels: Integers = (kinds != _SPACE).astype(np.int64)
     visible = np.flatnonzero(levels)
     levels[tokens] *= Level.TOKEN
     kind = kinds[visible]

@@ -26,7 +26,7 @@ def make_chunks(document: Extracted, spans: Iterable[tuple[int, int]]) -> list[C
         reached = max(start, path[-1].end if path else 0)
         while upcoming and upcoming.start < end and not text[reached : upcoming.start].strip():
             path = [*(outer for outer in path if outer.level < upcoming.level), upcoming]
-            titles = tuple(heading.title for heading in path)
+            titles = tuple(heading.title for heading in path if heading.title)
             reached = max(reached, upcoming.end)
             upcoming = next(headings, None)
         chunks.append(Chunk(text[start:end], start, end, titles, bisect_right(document.pages, start) or None))

@@ -1,5 +1,6 @@
 """What every extractor gives, and the limits on it."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,10 +11,14 @@ from kappadex.schema.errors import BadDocument
 TEXT_CHARACTERS = limits.DOCUMENT_BYTES
 HEADINGS = 200_000
 TITLE_CHARACTERS = 256
+CELL_SEPARATOR = " | "
 
 
 class Heading(NamedTuple):
-    """A heading and its span in the text, markup included. Level 1 is the outermost."""
+    """A heading and its span in the text, markup included. Lower levels are further out.
+
+    One without a title only ends the sections before it.
+    """
 
     start: int
     end: int
@@ -56,29 +61,52 @@ def check_size(characters: int, headings: int) -> None:
         raise BadDocument(f"The document is over the limit of {HEADINGS:,} headings.", hint=hint)
 
 
+def encrypted() -> BadDocument:
+    return BadDocument("The file is encrypted.", hint="Save a copy without the password.")
+
+
+def image_only() -> BadDocument:
+    return BadDocument("The file is image-only: it holds no text.", hint="Run OCR on it first.")
+
+
 class Builder:
     """Joins a parser's blocks into one text, and stops it as soon as that is too large."""
 
     def __init__(self) -> None:
-        self._parts: list[str] = []
-        self._length = 0
+        self._text = io.StringIO()
         self._headings: list[Heading] = []
         self._pages: list[int] = []
 
-    def page(self) -> None:
-        self._pages.append(self._length)
+    @property
+    def is_empty(self) -> bool:
+        return not self._text.tell()
 
-    def paragraph(self, text: str) -> None:
+    @property
+    def _next(self) -> int:
+        """Where the next paragraph will start."""
+        return 0 if self.is_empty else self._text.tell() + 2
+
+    def page(self) -> None:
+        self._pages.append(self._next)
+
+    def paragraph(self, text: str, *, continues: bool = False) -> None:
         if text := normalise_line_ends(text).rstrip().lstrip("\n"):
-            self._parts.append(text)
-            self._length += len(text) + 2
-            check_size(self._length, len(self._headings))
+            gap = "" if self.is_empty else "\n" if continues else "\n\n"
+            check_size(self._text.tell() + len(gap) + len(text), len(self._headings))
+            self._text.write(gap + text)
 
     def heading(self, text: str, level: int) -> None:
         if text := " ".join(text.split()):
-            self._headings.append(Heading(self._length, self._length + len(text), level, tidy_title(text)))
+            self._headings.append(Heading(self._next, self._next + len(text), level, tidy_title(text)))
             self.paragraph(text)
 
-    def build(self, title: str | None = None) -> Extracted:
-        text = "\n\n".join(self._parts)
-        return Extracted(text, title_from(title, self._headings), headings=self._headings, pages=self._pages)
+    def leave_headings(self) -> None:
+        """What follows is under no heading."""
+        if self._headings and self._headings[-1].title:
+            self._headings.append(Heading(self._next, self._next, 1, ""))
+
+    def build(self, title: object = None) -> Extracted:
+        headings = self._headings
+        return Extracted(
+            self._text.getvalue(), title_from(title, headings), headings=headings, pages=self._pages
+        )

@@ -46,12 +46,12 @@ def _value(node: yaml.Node, allowance: Iterator[int]) -> Any:
         return _WORDS.get(node.value.lower(), node.value)
     mapping: dict[str, Any] = {}
     for key, item in node.value:
-        if not isinstance(_value(key, allowance), list | dict):
-            value = _value(item, allowance)
-            if key.value == "<<" and isinstance(value, dict):
-                mapping = value | mapping
-            else:
-                mapping[key.value] = value
-        else:
+        if isinstance(_value(key, allowance), list | dict):
             raise ValueError("a key is not a scalar")
+        value = _value(item, allowance)
+        if key.value == "<<" and isinstance(value, dict):
+            for name, inherited in value.items():
+                mapping.setdefault(name, inherited)
+        else:
+            mapping[key.value] = value
     return mapping
