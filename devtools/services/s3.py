@@ -1,15 +1,19 @@
-"""An S3 server from conda-forge: MinIO where it is built, which is on x86-64, and otherwise SeaweedFS."""
+"""An S3 server: MinIO where conda-forge builds it, which is on x86-64, and otherwise S3Proxy."""
 
+import platform
 import secrets
 
 from minio import Minio
 
 from devtools.services.fetch import conda_program
+from devtools.services.java import java_command, write_properties
 from devtools.services.process import answers
 from devtools.services.service import Service, unique_name
 
 
 class S3(Service):
+    versioning = True  # whether its buckets can keep versions
+
     def __init__(self) -> None:
         super().__init__()
         self.endpoint = f"http://{self.address}"
@@ -49,5 +53,31 @@ class MinIO(S3):
         return answers(f"{self.endpoint}/minio/health/cluster")
 
 
+class S3Proxy(S3):
+    title = "S3Proxy 4.1.0"
+    versioning = False
+
+    def prepare(self) -> list[str]:
+        (self.folder / "data").mkdir()
+        properties = {
+            "s3proxy.endpoint": self.endpoint,
+            "s3proxy.authorization": "aws-v2-or-v4",
+            "s3proxy.identity": self.access_key,
+            "s3proxy.credential": self.secret_key,
+            "jclouds.provider": "filesystem-nio2",
+            "jclouds.filesystem.basedir": self.folder / "data",
+        }
+        file = write_properties(self.folder / "server.properties", properties)
+        # Left to itself, Maven picks older annotations than S3Proxy's Jackson needs.
+        annotations = "com.fasterxml.jackson.core:jackson-annotations:2.22"
+        java = java_command("s3proxy", "org.gaul:s3proxy:4.1.0", annotations)
+        # S3Proxy sends standard error to its log, so the log must not go to standard error.
+        log_file = "-Dorg.slf4j.simpleLogger.logFile=System.out"
+        return [*java, log_file, "org.gaul.s3proxy.Main", "--properties", file]
+
+    def is_ready(self) -> bool:
+        return answers(f"{self.endpoint}/healthz")
+
+
 def s3_server() -> S3:
-    return MinIO()
+    return MinIO() if platform.machine() == "x86_64" else S3Proxy()
