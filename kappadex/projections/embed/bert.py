@@ -47,7 +47,7 @@ class _Builder:
             inner = self.node("Gelu", self.dense(hidden, f"{at}.intermediate.dense"))
             hidden = self.residual(inner, hidden, f"{at}.output")
         self.graph.input.append(helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, "tokens"]))
-        shape = [1, "tokens", self.config["hidden_size"]]
+        shape: list[int | str] = [1, "tokens", self.config["hidden_size"]]
         self.graph.output.append(helper.make_tensor_value_info(hidden, TensorProto.FLOAT, shape))
         return self.model
 

@@ -45,16 +45,26 @@ def check_folder(model: str, revision: str | None) -> None:
         )
 
 
+def cached_commit(model: str, revision: str) -> str | None:
+    """None without the list of modules, for want of which sentence-transformers would guess the pooling."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(model, "modules.json", revision=revision)
+    except ValueError:  # not a hub name, which `fetch` explains
+        return None
+    return Path(config).parent.name if isinstance(config, str) else None
+
+
 def fetch(model: str, revision: str, patterns: Sequence[str]) -> Path:
     """A folder with those of the model's files that match. A hub model's folder is named after its commit."""
     if is_folder(model):
         return Path(model)
-    import httpx2
     from huggingface_hub import errors, snapshot_download
 
     try:
         return Path(snapshot_download(model, revision=revision, allow_patterns=list(patterns)))
-    except (OSError, ValueError, httpx2.HTTPError) as error:
+    except Exception as error:  # the hub lets its HTTP library's errors through
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         status = getattr(response, "status_code", None)
         if isinstance(error, errors.HFValidationError) or status in (401, 403, 404):
@@ -62,7 +72,8 @@ def fetch(model: str, revision: str, patterns: Sequence[str]) -> Path:
                 f"The model {model} (revision {revision}) is neither a folder nor open to you on the hub.",
                 hint="Check `model` under [embedder]. A private model needs HF_TOKEN.",
             ) from error
+        cause = getattr(error, "strerror", None) or "the hub cannot be reached"
         raise Outage(
-            f"Cannot download the model {model}: {getattr(error, 'strerror', None) or 'the hub cannot be reached'}.",
+            f"Cannot download the model {model}: {cause}.",
             hint="Check the network and HF_ENDPOINT, or set `model` under [embedder] to a folder.",
         ) from error

@@ -68,9 +68,10 @@ def read_facts(folder: Path) -> Facts:
 def _prepare_in_child(model: str, revision: str, wanted: str) -> Path:
     """Preparing takes several times the model's size in memory, which only an exit gives back."""
     log.info("Preparing the model %s. This happens once.", model)
+    quiet = {} if os.isatty(2) else {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     child = subprocess.run(
         [sys.executable, "-P", "-m", f"{__package__}.prepare", model, revision, wanted],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=quiet | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         check=False,

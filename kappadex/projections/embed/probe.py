@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kappadex.schema.errors import Outage
 from kappadex.schema.specs import EmbedderSpec
 
 PROBE_TEXT = "Kappadex probe 42: 索引"
@@ -14,6 +15,14 @@ _SAME_COSINE = 0.995  # servers' answers vary a little with their batch and hard
 
 def same_model(spec: EmbedderSpec, probe: ArrayLike) -> bool:
     return float(np.dot(spec.probe or (), probe)) >= _SAME_COSINE
+
+
+def check_probe(spec: EmbedderSpec, probe: ArrayLike) -> None:
+    if not same_model(spec, probe):
+        raise Outage(
+            f"The model behind the name {spec.model} has changed, so its vectors no longer fit the index.",
+            hint="Bring the old model back, or run `kappadex rebuild`.",
+        )
 
 
 def pin_revision(spec: EmbedderSpec, known: Iterable[EmbedderSpec]) -> EmbedderSpec:
