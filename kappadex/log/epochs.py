@@ -1,10 +1,10 @@
 """Epochs: which log the store belongs to, now and before."""
 
-from itertools import count
-
 from kappadex.log.notes import Note, fetch_note
 from kappadex.log.store import Store
 from kappadex.schema.errors import Damaged
+
+RESTORE = "If [log] url is right, run `kappadex restore` to go on from the mirror."
 
 
 class Epoch(Note):
@@ -21,7 +21,7 @@ def read_epochs(store: Store) -> list[Epoch]:
     """Oldest first."""
     epochs = []
     listed = (entry.key for entry in store.list("epochs/") if entry.key.endswith(".json"))
-    for number, key in zip(count(), listed):
+    for number, key in enumerate(listed):
         epoch = fetch_note(Epoch, store, key)
         if epoch is None or epoch.epoch != number:
             raise missing_epoch(number)

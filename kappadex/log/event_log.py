@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from kappadex.schema.errors import Refused
 from kappadex.schema.events import Event
 from kappadex.schema.positions import Offsets, Position, Stream
 
 
+class Null(bytes):
+    """Kafka's null value. It reads as no bytes, and only the mirror tells them apart."""
+
+
 class Record(NamedTuple):
-    """`value` may be anything that another program wrote. Kafka's null reads as no bytes."""
+    """`value` may be anything that another program wrote."""
 
     offset: int
     value: bytes
@@ -55,3 +60,9 @@ class EventLog(Protocol):
         """Read exactly the given streams, from the given offsets."""
 
     def close(self) -> None: ...
+
+
+def check_streams(log: EventLog, offsets: Offsets) -> None:
+    for stream in offsets:
+        if stream.epoch != log.epoch or not 0 <= stream.partition < log.partitions:
+            raise Refused(f"The log of epoch {log.epoch} has no stream {stream}.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from kappadex.log.epochs import Epoch, epoch_key, missing_epoch, read_epochs
+from kappadex.log.epochs import RESTORE, Epoch, epoch_key, missing_epoch, read_epochs
 from kappadex.log.event_log import EventLog
 from kappadex.log.folder_store import FolderStore, make_private_folder
 from kappadex.log.mirror import epoch_ends
@@ -14,7 +14,6 @@ from kappadex.schema.errors import Outage, Refused
 from kappadex.schema.settings import Settings
 from kappadex.schema.settings.storage import S3_URL, SQLITE
 
-_RESTORE = "If [log] url is right, run `kappadex restore` to go on from the mirror."
 _EMPTY_LOG = "Move that log away or point [log] url at a new one, then run `kappadex restore`."
 
 
@@ -67,7 +66,7 @@ def _connect(settings: Settings, *, create: bool) -> _Log:
         return KafkaLog(settings.log, create=create)
     path = Path(url.removeprefix(SQLITE)) if url else settings.data_dir / "log.db"
     if not create and not path.exists():
-        raise Refused(f"There is no log at {path}, but the store has a history.", hint=_RESTORE)
+        raise Refused(f"There is no log at {path}, but the store has a history.", hint=RESTORE)
     return SqliteLog(path, settings.log.partitions)
 
 
@@ -83,7 +82,7 @@ def _join_epoch(log: _Log, store: Store, new_epoch: bool) -> None:
         if holds_events:
             raise Refused(f"{problem} It holds events, so it cannot begin a new epoch.", hint=_EMPTY_LOG)
         if not new_epoch:
-            raise Refused(problem, hint=_RESTORE)
+            raise Refused(problem, hint=RESTORE)
     elif holds_events:
         raise Refused(
             f"The log at {log.name} holds events, but the store knows nothing of it.",

@@ -162,7 +162,7 @@ def _sync_each(paths: Iterable[str]) -> None:
 
 @contextmanager
 def _opened(path: str, flags: int = os.O_RDONLY) -> Iterator[int]:
-    descriptor = os.open(path, flags, 0o666)
+    descriptor = os.open(path, flags, 0o600)
     try:
         yield descriptor
     finally:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka.errors import KafkaError  # type: ignore[import-untyped]
+from kafka.net.compat import KafkaNetClient  # type: ignore[import-untyped]
 
 from kappadex.schema.errors import BadInput, Outage
 from kappadex.schema.settings.storage import KafkaConnection
@@ -36,6 +37,22 @@ def kafka_options(servers: str, connection: KafkaConnection) -> dict[str, Any]:
     if connection.security_protocol.endswith("SSL"):
         options["ssl_context"] = _tls(connection)
     return options
+
+
+def kafka_connect(kind: Any, **options: Any) -> Any:
+    """Make a producer, a consumer or an admin client. A constructor that fails would leak its thread."""
+    made = []
+
+    def make(**configs: Any) -> Any:
+        made.append(KafkaNetClient(**configs))
+        return made[-1]
+
+    try:
+        return kind(kafka_client=make, **options)
+    except BaseException:
+        for client in made:
+            client.close()
+        raise
 
 
 @contextmanager

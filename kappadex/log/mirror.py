@@ -9,7 +9,7 @@ from kappadex.log.event_log import EventLog, Page, Record
 from kappadex.log.notes import Note, fetch_note
 from kappadex.log.segments import encode_segment, epoch_prefix, list_segments
 from kappadex.log.store import Store
-from kappadex.schema.errors import Outage, Refused
+from kappadex.schema.errors import Damaged, Outage, Refused
 from kappadex.schema.limits import MIB
 from kappadex.schema.positions import Offsets, Stream
 
@@ -47,16 +47,21 @@ class Mirror:
                     hint="Restart it with the new log's configuration.",
                 )
             done = epoch_ends(self._store, epoch, self._log.partitions)
-            target = self._log.ends()
-            copied = 0
-            for pages in _gather(self._log, done, target):
-                self._store.put(dict(map(encode_segment, pages)))
-                copied += sum(len(page.records) for page in pages)
-                done |= {page.stream: page.end for page in pages}
+            starts, ends = self._log.starts(), self._log.ends()
+            # A stream that has lost events stays where it is, and does not hold up the others.
+            whole = {stream: at for stream, at in done.items() if starts[stream] <= at <= ends[stream]}
+            copied = copy_range(self._log, self._store, whole, ends)
+            done |= {stream: ends[stream] for stream in whole}
             if any(end > self._known.get(stream, 0) for stream, end in done.items()):
                 progress = _Progress(ends={str(stream.partition): end for stream, end in done.items()})
                 self._store.put({_progress_key(epoch): progress.encode()})
             self._known = done
+            if stream := min(done.keys() - whole.keys(), default=None):
+                raise Damaged(
+                    f"The mirror of stream {stream} ends at offset {done[stream]}, but the log now holds"
+                    f" only {starts[stream]} to {ends[stream]}: it has lost events.",
+                    hint="Point [log] url at a new log, then run `kappadex restore`.",
+                )
             return copied
 
     def ends(self) -> dict[Stream, int]:
@@ -93,6 +98,14 @@ def noted_ends(store: Store, epoch: int) -> dict[Stream, int]:
 
 def _progress_key(epoch: int) -> str:
     return f"{epoch_prefix(epoch)}progress.json"
+
+
+def copy_range(log: EventLog, store: Store, offsets: Offsets, until: Offsets) -> int:
+    copied = 0
+    for pages in _gather(log, offsets, until):
+        store.put(dict(map(encode_segment, pages)))
+        copied += sum(len(page.records) for page in pages)
+    return copied
 
 
 def read_range(log: EventLog, offsets: Offsets, until: Offsets) -> Iterator[Page]:

@@ -39,8 +39,9 @@ def compare_with_mirror(log: EventLog, store: Store, until: Offsets) -> list[str
     """Describe where the mirror and what the log still holds disagree, below `until`."""
     named: list[str] = []
     total = 0
+    ends = log.ends()
     for stream, start in log.starts().items():
-        for difference in _differences(log, store, stream, start, until.get(stream, 0)):
+        for difference in _differences(log, store, stream, start, min(ends[stream], until.get(stream, 0))):
             total += 1
             if total <= _DIFFERENCES_NAMED:
                 named.append(difference)

@@ -30,8 +30,9 @@ class S3Store:
 
     def put(self, objects: Mapping[str, bytes]) -> None:
         with s3_errors(self._place):
-            # The first failure cancels those that have not started.
-            for _ in self._pool.map(self._put, objects, objects.values()):
+            # A single write does not queue behind a bulk one. A failure cancels what has not started.
+            each = map if len(objects) == 1 else self._pool.map
+            for _ in each(self._put, objects, objects.values()):
                 pass
 
     def get(self, key: str) -> bytes | None:
@@ -56,7 +57,8 @@ class S3Store:
                 recursive=True,
                 start_after=self._prefix + after if after > prefix else None,
             ):
-                assert found.object_name and found.last_modified
+                assert found.object_name
+                assert found.last_modified
                 key = found.object_name.removeprefix(self._prefix)
                 if key > after and not key.endswith("/"):
                     yield Listed(key, found.last_modified.timestamp())

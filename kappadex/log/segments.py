@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import orjson
 
-from kappadex.log.event_log import Page, Record
+from kappadex.log.event_log import Null, Page, Record
 from kappadex.log.notes import Note, decode_note
 from kappadex.log.store import Store
 from kappadex.schema.errors import Damaged
 from kappadex.schema.positions import Stream
 
-REPAIR = "Put it back from a backup of the store."
+REPAIR = "Run `kappadex verify --repair` if the log still holds that range, or put it back from a backup."
 
 _NAME = re.compile(r"/(\d{19})-(\d{19})-([0-9a-f]{64})\.jsonl\.gz$")
 _OFFSET = len(b'{"offset":')
@@ -84,7 +84,8 @@ def _header(stream: Stream, start: int, end: int) -> _Header:
 def _line(record: Record) -> bytes:
     if _fits_in_a_line(record.value):
         return b'{"offset":%d,"event":%b}\n' % record
-    return b'{"offset":%d,"base64":"%b"}\n' % (record.offset, base64.b64encode(record.value))
+    encoded = None if isinstance(record.value, Null) else base64.b64encode(record.value).decode()
+    return orjson.dumps({"offset": record.offset, "base64": encoded}, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _fits_in_a_line(value: bytes) -> bool:
@@ -99,4 +100,5 @@ def _record(line: bytes) -> Record:
     comma = line.index(b",")
     if line.startswith(_EVENT, comma):
         return Record(int(line[_OFFSET:comma]), line[comma + len(_EVENT) : -1])
-    return Record(int(line[_OFFSET:comma]), base64.b64decode(orjson.loads(line)["base64"]))
+    offset, encoded = orjson.loads(line).values()
+    return Record(offset, Null() if encoded is None else base64.b64decode(encoded))

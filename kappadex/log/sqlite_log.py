@@ -16,7 +16,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from kappadex.log.event_log import Page, Record
+from kappadex.log.event_log import Page, Record, check_streams
 from kappadex.log.folder_store import make_private_folder
 from kappadex.schema.errors import Damaged, Outage, Refused
 from kappadex.schema.events import Event, encode_event
@@ -98,6 +98,7 @@ class SqliteLog:
             return {Stream(self.epoch, partition): end for partition, end in enumerate(_ends(self._watcher))}
 
     def reader(self, offsets: Offsets) -> "_Reader":
+        check_streams(self, offsets)
         return _Reader(self, offsets)
 
     def close(self) -> None:
@@ -150,9 +151,6 @@ class SqliteLog:
 
 class _Reader:
     def __init__(self, log: SqliteLog, offsets: Offsets) -> None:
-        for stream in offsets:
-            if stream.epoch != log.epoch or not 0 <= stream.partition < log.partitions:
-                raise Refused(f"The log at {log.name} has no stream {stream}.")
         self._log = log
         self._offsets = dict(offsets)
         with log._errors():
