@@ -7,16 +7,20 @@ from functools import cache
 from threading import Event
 
 from minio.error import S3Error
+from urllib3.exceptions import DecodeError
 
 from kappadex.log.epochs import epoch_key
 from kappadex.log.s3_client import CONNECTIONS, s3_client, s3_errors
 from kappadex.schema.errors import Refused
+from kappadex.schema.limits import DOCUMENT_BYTES
 from kappadex.schema.settings.sources import BucketSettings
 from kappadex.sources.listing import Content, Item, Listing, Selection, entity_id_of, too_large, within
 from kappadex.sources.listing_reconciler import Reconciler
 from kappadex.sources.source import Capture
 
 _STORE_MARK = "/" + epoch_key(0)
+_OBJECT_ERRORS = ("AccessDenied", "InvalidObjectState", "InvalidRequest")
+"""No permission, archived, or encrypted with a customer's key: the other objects can still be read."""
 
 
 class BucketSource:
@@ -35,11 +39,14 @@ class BucketSource:
 
     def follow(self, capture: Capture, stop: Event) -> None:
         reconciler = Reconciler(capture, self._settings, self._place, self._read_all, stop)
-        just_deleted = 0  # emptying a large bucket takes several listings
+        # Emptying a large bucket takes several listings, so a run of them that shrink is judged as one.
+        just_deleted = 0
         while not stop.wait(self._settings.scan_seconds):
             if listing := self._list(stop):
+                before = reconciler.known
                 lost = reconciler.catch_up(listing, just_deleted=just_deleted)
-                just_deleted = just_deleted + lost if lost else 0
+                shrunk = min(lost, before - reconciler.known)
+                just_deleted = just_deleted + shrunk if shrunk > 0 else 0
 
     def _list(self, stop: Event) -> Listing | None:
         """The whole listing or an error, never a part: what is not listed gets deleted. None if stopped."""
@@ -104,7 +111,11 @@ class BucketSource:
             # The object may have been replaced since it was listed.
             if cause := too_large(int(response.headers.get("Content-Length", 0))):
                 return cause
-            data = response.read(decode_content=False)
+            data = response.read(DOCUMENT_BYTES + 1, decode_content=True)
+            if len(data) > DOCUMENT_BYTES:
+                return f"It unpacks to more than the limit of {DOCUMENT_BYTES:,} bytes."
+        except DecodeError:
+            return "It is not packed as its Content-Encoding says."
         finally:
             response.close()
             response.release_conn()
@@ -114,7 +125,3 @@ class BucketSource:
             response.headers.get("ETag", "").strip('"') or "none",
             parsedate_to_datetime(modified).timestamp() if modified else None,
         )
-
-
-_OBJECT_ERRORS = ("AccessDenied", "InvalidObjectState", "InvalidRequest")
-"""No permission, archived, or encrypted with a customer's key: the other objects can still be read."""

@@ -24,6 +24,22 @@ def open_source(settings: SourceSettings, *, ignore: Sequence[Path]) -> Source |
             from kappadex.sources.bucket import BucketSource
 
             return BucketSource(settings)
+        case "outbox":
+            from kappadex.sources.outbox import OutboxSource
+
+            return OutboxSource(settings)
+        case "table":
+            from kappadex.sources.table import TableSource
+
+            return TableSource(settings)
+        case "debezium":
+            from kappadex.sources.debezium import DebeziumSource
+
+            return DebeziumSource(settings)
+        case "topic":
+            from kappadex.sources.topic import TopicSource
+
+            return TopicSource(settings)
 
 
 def _open_plugin(settings: PluginSourceSettings) -> Source:

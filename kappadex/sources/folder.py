@@ -46,14 +46,17 @@ class FolderSource:
             # The path may be a link that now leads to another folder.
             self._tree = Tree(self._settings.path, self._selection, self._ignore)
             next_scan = 0.0
+            again: set[str] = set()
             with closing(watch_tree(self._tree, self._path, stop)) as watcher:
                 for touched in watcher:
                     listing = None
                     if time.monotonic() >= next_scan:
                         listing = self._scan(reconciler, stop)
                         next_scan = time.monotonic() + self._settings.scan_seconds
-                    elif touched:
-                        listing = self._tree.look(touched, stop)
+                    elif touched or again:
+                        listing = self._tree.look(touched | again, stop)
+                        # A new folder is watched a moment late, and files may come in between.
+                        again = touched & self._tree.folders
                     if listing:
                         reconciler.note(listing)
                     deletes.tick()

@@ -34,7 +34,8 @@ class Tree:
                 f"{path} is both a source and kappadex's own data or store folder.",
                 hint="Give `data_dir` and the store folders of their own.",
             )
-        self._folders: set[str] = set()
+        self.folders: set[str] = set()
+        """Those entered since the last scan began."""
         self._links: dict[str, str] = {}
         self._spellings: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -48,7 +49,7 @@ class Tree:
 
     def scan(self, stop: Event) -> Listing | None:
         """List everything. None if stopped first."""
-        self._folders.clear()
+        self.folders.clear()
         self._links.clear()
         self._spellings.clear()
         listing = Listing(folders={""})
@@ -89,7 +90,7 @@ class Tree:
                 self._links.pop(path, None)
                 if self._visit(path, name, listing):
                     self._walk(path, listing, stop)
-        listing.folders = listing.paths & self._folders
+        listing.folders = set(map(entity_id_of, paths & self.folders))
         return None if stop.is_set() else listing
 
     def _walk(self, top: str, listing: Listing, stop: Event) -> None:
@@ -119,7 +120,7 @@ class Tree:
             if stat.S_ISDIR(status.st_mode):
                 if path in self._ignored or not self._selection.takes_folder(entity_id, name):
                     return False
-                self._folders.add(entity_id)
+                self.folders.add(path)
                 return True
             if not self._selection.takes_file(entity_id, name):
                 return False

@@ -23,7 +23,8 @@ from kappadex.sources.source import Capture
 BATCH_CHANGES = 256
 BATCH_BYTES = 8 * 1024 * 1024
 RUN_OF_DELETES = 10
-"""Fewer deletes than this, made one after another, look like someone tidying up and are not added together."""
+"""Fewer deletes than this in a row look like someone tidying up, and are not added together."""
+_EARLIEST = datetime(1980, 1, 3, tzinfo=UTC).timestamp()
 
 Read = Callable[[Sequence[Item]], Iterable[Content | str | None]]
 """For each item its content, or why it cannot be read, or None if it has gone."""
@@ -54,6 +55,10 @@ class Reconciler:
         self.unread: dict[str, Item] = {}
         self.gone: set[str] = set()
         self._apply_permissions()
+
+    @property
+    def known(self) -> int:
+        return len(self._ledger.entries)
 
     def _wanted_readers(self) -> Readers | None:
         # The log keeps a list until another replaces it, so taking `acl` away has to be spelt out.
@@ -215,9 +220,6 @@ class Reconciler:
             }
             self._capture.report(problems=problems, skipped=Counter(self._skipped.values()))
             self._report_due = False
-
-
-_EARLIEST = datetime(1980, 1, 3, tzinfo=UTC).timestamp()
 
 
 def _short_digest(value: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, Tag, field_validator
 
 from kappadex.schema.plugins import PluginName
+from kappadex.schema.settings.feeds import DebeziumSettings, OutboxSettings, TableSettings, TopicSettings
 from kappadex.schema.settings.paths import SettingsPath
 from kappadex.schema.settings.source_base import BaseSourceSettings
 from kappadex.schema.settings.storage import S3_URL, S3Connection
@@ -58,6 +59,10 @@ SourceSettings = Annotated[
     Annotated[ApiSourceSettings, Tag("api")]
     | Annotated[FolderSettings, Tag("folder")]
     | Annotated[BucketSettings, Tag("bucket")]
+    | Annotated[OutboxSettings, Tag("outbox")]
+    | Annotated[TableSettings, Tag("table")]
+    | Annotated[DebeziumSettings, Tag("debezium")]
+    | Annotated[TopicSettings, Tag("topic")]
     | Annotated[PluginSourceSettings, Tag("module:object")],
     Discriminator(
         _kind,
