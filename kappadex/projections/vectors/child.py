@@ -1,7 +1,7 @@
 """The process that owns one embedded Chroma directory: child.py DIRECTORY SOCKET_FD...
 
 Chroma holds the GIL for a whole write, hence a process. It runs as a script and imports nothing of kappadex.
-It drives Chroma's engine without the `chromadb` client around it, which takes a second and 70 MB to import,
+It drives Chroma's engine without the `chromadb` client around it, which is slow and large to import,
 reads .env and CHROMA_* variables, and holds the telemetry.
 """
 
@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from importlib.util import find_spec, module_from_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,12 @@ def lock(directory: Path) -> int:
 
 class Engine:
     def __init__(self, directory: Path) -> None:
-        import chromadb_rust_bindings
+        import chromadb_rust_bindings  # type: ignore[import-untyped]
         import numpy
 
+        # The engine raises the classes of chromadb.errors. A bare package lets it import just that module.
+        if client := find_spec("chromadb"):
+            sys.modules["chromadb"] = module_from_spec(client)
         self._rust, self._numpy = chromadb_rust_bindings, numpy
         self._directory = directory
         self._bindings: Any = None

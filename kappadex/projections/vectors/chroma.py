@@ -19,7 +19,7 @@ CONFIGURATION = {
     # Chroma's word for "the caller brings the vectors". Without it, clients attach their default model.
     "embedding_function": {"type": "legacy"},
 }
-RETRY_PAUSES = (0.0, 0.05, 0.25)
+RETRY_PAUSES = (0.02, 0.2)
 GET_ROWS = 500
 UNIT_BYTES = 500  # of text, which cost Chroma's full-text index about as much as a row costs the rest
 
@@ -39,7 +39,7 @@ class Fault(Exception):
     def __init__(self, message: str, *, kind: str = "") -> None:
         super().__init__(message)
         self.kind = kind
-        """Chroma's name for the error, or "Opening" if the collection's files could not be loaded."""
+        """Chroma's name for the error, or "Unreadable" if the collection's files could not be loaded."""
 
 
 class Link(Protocol):
@@ -88,7 +88,7 @@ def damaged(place: str, cause: str) -> Damaged:
 
 
 def _judge(place: str, fault: Fault) -> KappadexError:
-    if fault.kind in ("Opening", "NotFoundError") or DAMAGE.search(str(fault)):
+    if fault.kind in ("Unreadable", "NotFoundError") or DAMAGE.search(str(fault)):
         return damaged(place, str(fault))
     return Outage(f"Cannot use the Chroma collection {place}: {fault}.", hint="Check Chroma and its disk.")
 
@@ -115,7 +115,9 @@ class ChromaCollection:
             answer = persist(
                 self._link, "query", query_embeddings=_matrix([vector]), n_results=n, include=["distances"]
             )
-        return [(id, 1 - far) for id, far in zip(answer["ids"][0], answer["distances"][0], strict=True)]
+        return [
+            (id, min(1 - far, 1.0)) for id, far in zip(answer["ids"][0], answer["distances"][0], strict=True)
+        ]
 
     def get(self, ids: Sequence[str]) -> list[Row]:
         distinct, rows = list(dict.fromkeys(ids)), list[Row]()
@@ -128,7 +130,8 @@ class ChromaCollection:
 
     def ids(self) -> Iterator[str]:
         # One call, outside the turns. Paging by offset is quadratic, and skips rows beside a removal.
-        return iter(persist(self._link, "get", include=[])["ids"])
+        ids: list[str] = persist(self._link, "get", include=[])["ids"]
+        return iter(ids)
 
     def count(self) -> int:
         with self._turns.read(search=False):

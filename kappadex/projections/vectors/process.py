@@ -16,6 +16,7 @@ from kappadex.schema.errors import KappadexError, Outage
 from kappadex.schema.limits import MIB
 
 ROOM_BYTES = 32 * MIB  # more than any one slice needs
+CRASHES = (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT)
 
 
 def in_use(directory: Path) -> Outage:
@@ -55,7 +56,7 @@ class ChildLink:
         if operation == "get" and arguments == {"include": []}:
             # Listing a million ids takes seconds, so it has its own pipe and holds up no search.
             with self._listing_lock:
-                self.call("open", {})
+                self.call("labels", {})  # finds the child alive, or replaces it
                 return _exchange(self._listings, operation, arguments)
         with self._lock:
             if self._ended:
@@ -66,12 +67,13 @@ class ChildLink:
                 self._check_files()
                 if self._opened is None:
                     self._open("open", {})
-                return None if operation == "open" else _exchange(self._calls, operation, arguments)
+                return _exchange(self._calls, operation, arguments)
             except BaseException as error:
                 # After a failure Chroma's memory may be ahead of its files, and after an interruption the
                 # pipe holds an answer that nobody reads.
-                if not (isinstance(error, Fault) and error.kind == "InvalidArgumentError"):
-                    self._stop()
+                refused = isinstance(error, Fault) and error.kind == "InvalidArgumentError"
+                if not refused and self._stop() in CRASHES:
+                    raise Fault("Chroma crashes on it", kind="Unreadable") from None
                 raise
 
     def obstacle(self) -> Outage | None:
@@ -113,7 +115,7 @@ class ChildLink:
                 raise in_use(self._directory) from None
             if self._stop() in (1, -signal.SIGKILL):  # Python failed to start, or memory ran out
                 raise Fault(f"{fault} before it had opened the files") from None
-            raise Fault(str(fault), kind="Opening") from None
+            raise Fault(str(fault), kind="Unreadable") from None
         self._opened = (self._directory / child.DATABASE).stat()
 
     def _spawn(self) -> None:

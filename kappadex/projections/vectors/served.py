@@ -52,13 +52,16 @@ class Server:
     def obstacle(self) -> None:
         return None
 
-    def request(self, method: str, path: str, body: Any = None, timeout: httpx.Timeout = TIMEOUT) -> Any:
+    def request(self, method: str, path: str, body: Any = None, listing: bool = False) -> Any:
         if self.client.is_closed:
             raise Outage(f"The connection to the Chroma server at {self.place} was closed.")
         content = None if body is None else orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
         try:
             response = self.client.request(
-                method, self.place + COLLECTIONS + path, content=content, timeout=timeout
+                method,
+                self.place + COLLECTIONS + path,
+                content=content,
+                timeout=LISTING_TIMEOUT if listing else TIMEOUT,
             )
         except httpx.TimeoutException:  # not tried again here: the wait was long enough
             raise Outage(f"The Chroma server at {self.place} does not answer.", hint="Check it.") from None
@@ -109,8 +112,9 @@ class ServerLink:
     def _send(self, id: str, operation: str, arguments: dict[str, Any]) -> Any:
         if operation == "count":
             return self._server.request("GET", f"/{id}/count")
-        timeout = LISTING_TIMEOUT if arguments == {"include": []} else TIMEOUT
-        return self._server.request("POST", f"/{id}/{operation}", arguments, timeout)
+        return self._server.request(
+            "POST", f"/{id}/{operation}", arguments, listing=arguments == {"include": []}
+        )
 
 
 class ServedVectors:

@@ -71,7 +71,7 @@ class Turns:
 class Pace:
     """Learns how much work fits into a slice. A unit is about one short row."""
 
-    FEWEST, MOST = 8, 4000  # Chroma takes 5,461 rows a call
+    FEWEST, MOST = 32, 4000  # Chroma takes 5,461 rows a call
 
     def __init__(self) -> None:
         self._units_per_second = 1000.0
