@@ -40,17 +40,19 @@ def kafka_options(servers: str, connection: KafkaConnection) -> dict[str, Any]:
 
 
 def kafka_connect(kind: Any, **options: Any) -> Any:
-    """Make a producer, a consumer or an admin client. A constructor that fails would leak its thread."""
+    """Make a producer, a consumer or an admin client that never creates a topic by mentioning it."""
     made = []
 
     def make(**configs: Any) -> Any:
         made.append(KafkaNetClient(**configs))
+        # kafka-python 3.0.13 takes this option, but does not pass it on.
+        made[-1].cluster.config["allow_auto_create_topics"] = False
         return made[-1]
 
     try:
         return kind(kafka_client=make, **options)
     except BaseException:
-        for client in made:
+        for client in made:  # A constructor that fails leaves its thread running.
             client.close()
         raise
 
@@ -60,7 +62,11 @@ def kafka_errors(servers: str) -> Iterator[None]:
     try:
         yield
     except (KafkaError, OSError) as error:
-        raise Outage(f"Cannot use Kafka at {servers}: {str(error).rstrip('.')}.") from error
+        raise Outage(
+            f"Cannot use Kafka at {servers}: {str(error).rstrip('.')}.",
+            # The client reports a refused login as a timeout.
+            hint="Check that it is up, and that the security settings and the password are right.",
+        ) from error
 
 
 def _tls(connection: KafkaConnection) -> ssl.SSLContext:

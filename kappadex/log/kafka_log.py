@@ -84,7 +84,6 @@ class KafkaLog:
                 **self._topic.options,
                 acks="all",
                 enable_idempotence=True,
-                allow_auto_create_topics=False,
                 delivery_timeout_ms=_DELIVERY_SECONDS * 1000,
                 max_block_ms=TIMEOUT_MS,
                 max_request_size=RECORD_BYTES,
@@ -125,7 +124,6 @@ class _Reader:
                 auto_offset_reset="none",  # Any other choice skips a missing range in silence.
                 isolation_level="read_committed",
                 enable_auto_commit=False,
-                allow_auto_create_topics=False,
                 # A fetch returns as soon as there is a record, but a partition that it leaves out must wait.
                 fetch_max_wait_ms=_FETCH_WAIT_MS,
                 fetch_max_bytes=8 * MIB,
