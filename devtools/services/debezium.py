@@ -59,15 +59,15 @@ class Debezium(Service):
         self._submit(name)
         return f"kafka://{self._kafka.address}/{name}.{table}"
 
-    def disconnect(self, topic_url: str) -> None:
-        name = _connector_name(topic_url)
-        del self._connectors[name]
-        if self.running:
+    def disconnect(self) -> None:
+        """Remove every connector."""
+        names, self._connectors = list(self._connectors), {}
+        for name in names if self.running else []:
             httpx.delete(f"{self._url}/{name}", timeout=60, trust_env=False).raise_for_status()
 
     def reconfigure(self, topic_url: str, options: Mapping[str, object]) -> None:
         """Takes effect at the next start."""
-        self._connectors[_connector_name(topic_url)] |= options
+        self._connectors[topic_url.rpartition("/")[2].partition(".")[0]] |= options
 
     def prepare(self) -> list[str]:
         java = java_command(
@@ -113,7 +113,3 @@ class Debezium(Service):
             if task["state"] == "FAILED":
                 raise RuntimeError(f"The connector failed:\n{task['trace'][:3000]}")
         return any(task["state"] == "RUNNING" for task in status.get("tasks", []))
-
-
-def _connector_name(topic_url: str) -> str:
-    return topic_url.rpartition("/")[2].partition(".")[0]

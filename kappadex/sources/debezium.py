@@ -13,7 +13,16 @@ from typing import Any
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.settings.feeds import DebeziumSettings
 from kappadex.sources.consumer import Handler, KafkaSource, Record
-from kappadex.sources.debezium_records import RowEvent, Stamp, is_news, is_older, parse, precedes, row_id
+from kappadex.sources.debezium_records import (
+    RowEvent,
+    Stamp,
+    is_news,
+    is_older,
+    parse,
+    precedes,
+    row_id,
+    shares_place,
+)
 from kappadex.sources.debezium_rows import PREFIX, Rows, RowState
 from kappadex.sources.guard import check_mass_delete
 from kappadex.sources.problems import Problems
@@ -101,7 +110,9 @@ class _Table(Handler):
                 if not move and may_wait and self._rows.lacking(event.row):
                     return False
                 kept, self._moves[key], self._unsaved[key] = move["kept"] if move else {}, None, None
-            by_position = event.stamp and event.op != "r" and not undone
+            by_position = (
+                event.stamp and event.op != "r" and not (undone or shares_place(event, state.streamed))
+            )
             self._apply(record, event, digest_of(event.stamp, event.op) if by_position else record.id, kept)
         state.after_delete = event.op == "d"
         if event.ends_snapshot and event.stamp and fresh and self._settings.sweep:
@@ -115,6 +126,8 @@ class _Table(Handler):
         if event.op == "tombstone":
             return not state.after_delete  # Alone, it is all that compaction or flattening left of a delete.
         truncated = event.op != "d" and event.stamp and floor and precedes(event.stamp, floor)
+        if event.images and shares_place(event, state.streamed):
+            return event.images[0] == state.image and state.stamp == state.streamed and not truncated
         return is_news(event.stamp, state.streamed) and not truncated
 
     def _apply(self, record: Record, event: RowEvent, event_id: str, kept: dict[str, Any]) -> None:
@@ -131,6 +144,7 @@ class _Table(Handler):
             state.table = event.table
         self.problems.note(event.entity_id, problem)
         state.stamp, state.sent, state.event = event.stamp, list(record[:3]), event_id
+        state.image = event.images[1] if event.images else None
         if event.stamp and event.op == "r":
             state.snapshot = event.stamp.position
         elif event.stamp:
@@ -172,7 +186,7 @@ class _Table(Handler):
         for start in range(0, len(gone), _PAGE):
             self._rows.load(page := gone[start : start + _PAGE])
             for entity_id in page:
-                self._rows.delete(entity_id, digest_of(owed, self._rows[entity_id].event))
+                self._rows.end(entity_id)
                 self.problems.clear(entity_id)
             self.commit({})
         del self._owed[key]
@@ -187,9 +201,9 @@ class _Table(Handler):
             for tenant, _, entity_id in entities[start : start + _PAGE]:
                 state = self._rows[entity_id]
                 if not state.sent:  # Its records have left the topic. A later delete must still find it.
-                    state.tenant = tenant
+                    state.tenant, state.event = tenant, f"epoch-{self.capture.epoch}"
                 elif state.tenant != tenant:
-                    self._rows.delete(entity_id, None, tenant)
+                    self._rows.remove(tenant, entity_id, None)
             self.commit({})
         self.commit({"epoch": self.capture.epoch})
         self._reconciled = True

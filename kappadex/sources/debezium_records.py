@@ -9,7 +9,7 @@ import orjson
 
 from kappadex.schema.errors import BadInput
 from kappadex.sources.consumer import Record
-from kappadex.sources.rows import entity_id_of, text_of
+from kappadex.sources.rows import digest_of, entity_id_of, text_of
 
 _SNAPSHOT_ENDS = ("last", "last_in_data_collection")
 _CLOCK_MARGIN_MICROSECONDS = 600 * 10**6
@@ -33,6 +33,8 @@ class RowEvent(NamedTuple):
     old_id: str | None
     new_id: str | None
     """The other half of a key change."""
+    images: tuple[str, str] | None
+    """MySQL only: fingerprints of the row before and after."""
 
 
 def parse(record: Record) -> RowEvent | None:
@@ -40,8 +42,11 @@ def parse(record: Record) -> RowEvent | None:
     value = _unwrap(record.value, "value")
     if value is not None and not isinstance(value, dict):
         raise BadInput("The value is not a JSON object.")
+    images = None
     if value and "op" in value and isinstance(value.get("source"), dict) and _is_envelope(value):
         op, row, source = value["op"], value.get("after"), value["source"]
+        if source.get("file"):
+            images = digest_of(value.get("before")), digest_of(row)
     else:
         row, source = value, _added_fields(value or {}, record.headers)
         op = source.get("op") or ("tombstone" if value is None else "u")
@@ -60,7 +65,7 @@ def parse(record: Record) -> RowEvent | None:
     table = ".".join(text_of(source[name]) for name in ("db", "schema", "table") if source.get(name))
     ends = op == "r" and source.get("snapshot") in _SNAPSHOT_ENDS
     entity_id = "" if op == "t" else row_id(record.key)
-    return RowEvent(op, entity_id, row or {}, table, _stamp(source), ends, old_id, new_id)
+    return RowEvent(op, entity_id, row or {}, table, _stamp(source), ends, old_id, new_id, images)
 
 
 def row_id(key: bytes | None) -> str:
@@ -77,6 +82,14 @@ def is_news(stamp: Stamp | None, last: Stamp | None) -> bool:
     change after a failover or an upgrade reset the positions.
     """
     return not stamp or not last or stamp.position > last.position or stamp.microseconds > last.microseconds
+
+
+def shares_place(event: RowEvent, last: Stamp | None) -> bool:
+    """Whether a MySQL change is at the row's last binlog offset, as all of a compressed transaction are."""
+    stamp = event.stamp
+    if not (event.images and stamp and last):
+        return False
+    return stamp.position[:2] == last.position[:2] and stamp.microseconds == last.microseconds
 
 
 def is_older(stamp: Stamp | None, other: Stamp | None) -> bool:

@@ -25,9 +25,10 @@ class RowState:
     streamed: Stamp | None = None
     """Of the last streamed change. No snapshot moves it: a change that overlaps one has a lower position."""
     stamp: Stamp | None = None
-    """Of the last record applied, as are the next two."""
+    """Of the last record applied, as are the next three."""
     sent: list[int] = field(default_factory=list)
     event: str = ""
+    image: str | None = None
     snapshot: list[int] | None = None
     deletes: int = 0
     after_delete: bool = False
@@ -78,12 +79,22 @@ class Rows:
     def lacking(self, row: dict[str, Any]) -> list[str]:
         return [name for name in self._settings.columns if name in row and row[name] in self._placeholders]
 
-    def delete(self, entity_id: str, event_id: str | None, tenant: str | None = None) -> None:
-        state = self[entity_id]
-        tenant = tenant or state.tenant or (None if self._settings.tenant_column else self._settings.tenant)
-        if tenant:
-            entity = Entity(tenant, self._capture.name, entity_id)
-            self._changes.append(change_of(entity, op="delete", event_id=event_id))
+    def delete(self, entity_id: str, event_id: str) -> None:
+        """What a record's delete does. Where all rows have one tenant, it needs no state."""
+        if self._settings.tenant_column:
+            self.end(entity_id)
+        else:
+            self.remove(self._settings.tenant, entity_id, event_id)
+
+    def end(self, entity_id: str) -> None:
+        """Delete what the row's last record left. The event id is the same whatever the cause, since on a
+        second reading a truncate and a later record may come in the other order."""
+        if tenant := (state := self[entity_id]).tenant:
+            self.remove(tenant, entity_id, f"{state.event}-end")
+
+    def remove(self, tenant: str, entity_id: str, event_id: str | None) -> None:
+        entity, state = Entity(tenant, self._capture.name, entity_id), self[entity_id]
+        self._changes.append(change_of(entity, op="delete", event_id=event_id))
         if tenant == state.tenant:
             state.tenant = state.readers = None
 
@@ -105,8 +116,10 @@ class Rows:
             )
         # A soft-deleted row may come back with only placeholders, so what is kept of it stays.
         gone = settings.deleted_column in row and is_deleted(settings, row)
-        if gone or entity is None or (state.tenant and state.tenant != entity.tenant):
+        if gone:
             self.delete(entity_id, event_id)
+        elif entity is None or state.tenant != entity.tenant:
+            self.end(entity_id)
         if gone or entity is None or change is None:
             self._keep_only(state, kept, row, lacking)
         if gone or entity is None:

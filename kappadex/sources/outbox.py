@@ -66,7 +66,7 @@ class _Reader:
         self._mapping = digest_of(settings.columns, settings.id_columns, settings.version_column)
         saved = capture.get(["cursor"]).get("cursor") or {}
         self._cursor: int = saved.get("last", _LOWEST)
-        # The fingerprints of the newest rows, by which a number that is used again is noticed.
+        # Fingerprints of the highest and the latest rows, to notice a number that is used again.
         self._newest: dict[int, str | None] = {
             number: digest if saved["mapping"] == self._mapping else None
             for number, digest in saved.get("newest", [])
@@ -74,6 +74,7 @@ class _Reader:
         self._gaps = sorted((int(key.removeprefix("gap/")), last) for key, last in capture.items("gap/"))
         self._parked = {int(key.removeprefix("parked/")): name for key, name in capture.items("parked/")}
         self._unsaved: dict[str, Any] = {}
+        self._suspect = False
         if saved.get("epoch", capture.epoch) != capture.epoch and self._cursor > _LOWEST:
             # Versions make a repeat harmless, so all that the table still holds is read again.
             self._unsaved = {f"gap/{first}": None for first, _ in self._gaps}
@@ -127,6 +128,9 @@ class _Reader:
                 changes.append(change)
                 if ledger.captured(change):
                     self._problems.clear(name)
+                elif self._suspect and number < self._cursor and ledger.superseded(change.entity, version):
+                    cause = f"Outbox row {number} is new, but lost to one with a higher number."
+                    self._problems.note(name, f"{cause} If the numbering started again: {self._remedy()}")
             if problem and not (entity and ledger.superseded(entity, version)):
                 self._problems.note(name, f"Outbox row {number}: {problem}")
                 if entity and not change:
@@ -170,6 +174,7 @@ class _Reader:
             self._unsaved[f"gap/{first}"] = None
             self._add_gap(first, number - 1)
             self._add_gap(number + 1, last)
+        self._newest.pop(number, None)
         self._newest[number] = digest
 
     def _add_gap(self, first: int, last: int) -> None:
@@ -189,7 +194,8 @@ class _Reader:
             self._parked[number] = name
 
     def _commit(self, changes: Sequence[Change]) -> None:
-        newest = sorted(self._newest.items())[-_REMEMBERED:]
+        recent = {*sorted(self._newest)[-_REMEMBERED:], *list(self._newest)[-_REMEMBERED:]}
+        newest = [(number, digest) for number, digest in self._newest.items() if number in recent]
         self._newest = dict(newest)
         cursor = {"last": self._cursor, "newest": newest, "mapping": self._mapping}
         state, self._unsaved = self._unsaved | self._problems.take(), {}
@@ -198,16 +204,24 @@ class _Reader:
     def _check_numbers(self) -> None:
         """Refuse a table whose numbering started again: its rows would be missed, or lose to older ones."""
         number = self._table.scalar(sa.func.max(self._sequence), self._sequence <= bound(self._cursor))
-        if number is None or number in self._parked or self._gap_index(number) is not None:
+        in_gap = number is not None and self._gap_index(number) is not None
+        # All above an unseen row is gone: a late commit after pruning, or numbering that started far below.
+        self._suspect = in_gap and bool(self._newest) and not self._settings.version_column
+        if number is None or number in self._parked or in_gap:
             return
         for page in self._table.pages([self._settings.sequence_column], self._sequence == bound(number)):
             if self._newest.get(number, "") not in (None, self._digest(page[0])):
                 raise Refused(
                     f"Row {number} of {self._settings.table} is not the row that was captured under that "
                     "number: the numbering has started again, or the row was edited.",
-                    hint=f"Renumber the rows that are new, and the sequence, to above {self._cursor}, and "
-                    "delete the rest. On SQLite, declare the column with AUTOINCREMENT.",
+                    hint=self._remedy(),
                 )
+
+    def _remedy(self) -> str:
+        return (
+            f"Renumber the rows that are new, and the sequence, to above {self._cursor}, and delete "
+            "the rest. On SQLite, declare the column with AUTOINCREMENT."
+        )
 
 
 def _row_name(number: int) -> str:

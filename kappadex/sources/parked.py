@@ -35,10 +35,12 @@ class Ledger:
     def captured(self, change: Change) -> bool:
         """Note the change. Return whether it takes the place of whatever is parked for its entity."""
         entry = self._entry(change.entity)
-        if _reaches(change.version, entry.get("version")):
-            entry["version"] = entry.get("version") if change.version is None else change.version
-            if change.acl is not None:
-                entry["readers"] = change.acl
+        if self.superseded(change.entity, change.version):
+            return False
+        if change.version is not None:
+            entry["version"] = change.version
+        if change.acl is not None:
+            entry["readers"] = change.acl
         if change.op == "acl" and entry.get("lacks_content"):
             return False
         if not _reaches(change.version, entry.get("parked")):
