@@ -104,7 +104,7 @@ def test_other_scripts_need_the_multilingual_model(text):
         "“Café” — naïve 🙂",
         "α + β = γ",
         "Our Beijing (北京) office",
-        "People greet each other in many ways, and a string can hold them all: 你好, こんにちは or Здравствуйте.",
+        "People greet in many ways, and a string can hold them all: 你好, こんにちは or Здравствуйте.",
     ],
 )
 def test_english_may_quote_other_scripts(text):
@@ -209,7 +209,8 @@ for encode in (lambda texts: [[1]], lambda texts: [[2]], lambda texts: [[0]], th
     with suppress(Exception):
         call(encode, ["text"], 1)
 (metric,) = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
-print(metric.name, *sorted(f"{point.attributes['outcome']}={point.value}" for point in metric.data.data_points))
+counts = [f"{point.attributes['outcome']}={point.value}" for point in metric.data.data_points]
+print(metric.name, *sorted(counts))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.split() == ["kappadex.embedder.requests", "error=1", "ok=2", "throttled=1"]

@@ -58,7 +58,7 @@ def test_batches_are_bounded_by_count_and_vectors_keep_their_order(endpoint, con
 
 
 def test_batches_are_bounded_by_tokens(endpoint, connect):
-    connect(batch_tokens=25).embed_passages(["one two six ten"] * 8)
+    connect(batch_tokens=25).embed_passages([f"one two six {number}" for number in range(8)])
     assert [len(texts) for texts, _ in endpoint.requests] == [4, 4]
 
 
@@ -184,6 +184,18 @@ def test_a_model_swapped_during_a_short_outage_is_noticed(endpoint, connect):
     endpoint.next_modes, endpoint.mode = ["down"], "changed"
     with pytest.raises(Outage, match="has changed"):
         embedder.embed_passages(TEXTS)
+    endpoint.mode = "ok"
+    assert_vectors_of(embedder.embed_passages(TEXTS), TEXTS)
+
+
+def test_a_retry_sends_only_what_an_outage_left_undone(endpoint, connect):
+    embedder = connect(batch_texts=10, concurrency=1)
+    endpoint.next_modes, endpoint.mode = ["ok"], 429
+    with pytest.raises(Outage):
+        embedder.embed_passages(TEXTS)
+    endpoint.mode = "ok"
+    assert_vectors_of(embedder.embed_passages(TEXTS), TEXTS)
+    assert endpoint.embedded == TEXTS
 
 
 def test_only_the_same_model_shares_a_fingerprint(endpoint):

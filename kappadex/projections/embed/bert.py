@@ -10,21 +10,27 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
 from kappadex.projections.embed.defaults import USE_TORCH
+from kappadex.projections.embed.tables import Tables
 from kappadex.schema.errors import BadInput
 
 
-def bert_graph(model: str, config: dict[str, Any], weights_file: Path) -> onnx.ModelProto:
-    kind = (
-        config.get("model_type"),
-        config.get("hidden_act"),
-        config.get("position_embedding_type", "absolute"),
+def is_plain_bert(config: dict[str, Any]) -> bool:
+    return (
+        (config.get("model_type"), config.get("hidden_act")) == ("bert", "gelu")
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not config.get("is_decoder")
     )
-    if kind != ("bert", "gelu", "absolute") or config.get("is_decoder"):
+
+
+def bert_graph(model: str, config: dict[str, Any], weights_file: Path) -> tuple[onnx.ModelProto, Tables]:
+    if not is_plain_bert(config):
         raise BadInput(
             f"The model {model} has no ONNX file, and only plain BERT can be converted.", hint=USE_TORCH
         )
     with safe_open(weights_file, "np") as weights:
-        return _Builder(config, weights).build()
+        builder = _Builder(config, weights)
+        table = builder.weight("embeddings.word_embeddings.weight")
+        return builder.build(table.shape), {"words": table}
 
 
 class _Builder:
@@ -37,7 +43,7 @@ class _Builder:
         )
         self.graph = self.model.graph
 
-    def build(self) -> onnx.ModelProto:
+    def build(self, table_shape: tuple[int, ...]) -> onnx.ModelProto:
         hidden = self.embeddings()
         for layer in range(self.config["num_hidden_layers"]):
             at = f"encoder.layer.{layer}"
@@ -47,14 +53,13 @@ class _Builder:
             inner = self.node("Gelu", self.dense(hidden, f"{at}.intermediate.dense"))
             hidden = self.residual(inner, hidden, f"{at}.output")
         self.graph.input.append(helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, "tokens"]))
+        self.graph.input.append(helper.make_tensor_value_info("words", TensorProto.FLOAT, table_shape))
         shape: list[int | str] = [1, "tokens", self.config["hidden_size"]]
         self.graph.output.append(helper.make_tensor_value_info(hidden, TensorProto.FLOAT, shape))
         return self.model
 
     def embeddings(self) -> str:
-        words = self.node(
-            "Gather", self.constant(self.weight("embeddings.word_embeddings.weight")), "input_ids"
-        )
+        words = self.node("Gather", "words", "input_ids")
         table = (
             self.weight("embeddings.position_embeddings.weight")
             + self.weight("embeddings.token_type_embeddings.weight")[0]
@@ -67,7 +72,7 @@ class _Builder:
         heads, width = self.config["num_attention_heads"], self.config["hidden_size"]
 
         def by_head(name: str, order: list[int], scale: float = 1) -> str:
-            shape = self.constant(np.array([1, -1, heads, width // heads], np.int64))
+            shape = self.constant(np.array([0, 0, heads, width // heads], np.int64))
             return self.node(
                 "Transpose",
                 self.node("Reshape", self.dense(hidden, f"{at}.{name}", scale), shape),
@@ -79,7 +84,7 @@ class _Builder:
         mixed = self.node(
             "Transpose", self.node("MatMul", shares, by_head("value", [0, 2, 1, 3])), perm=[0, 2, 1, 3]
         )
-        return self.node("Reshape", mixed, self.constant(np.array([1, -1, width], np.int64)))
+        return self.node("Reshape", mixed, self.constant(np.array([0, 0, width], np.int64)))
 
     def residual(self, value: str, skipped: str, at: str) -> str:
         return self.normalise(self.node("Add", self.dense(value, f"{at}.dense"), skipped), f"{at}.LayerNorm")

@@ -36,7 +36,7 @@ def needs_multilingual(text: str) -> bool:
     share = foreign / (foreign + len(_LATIN_WORD.findall(text)))
     # Quotations are short and repeat; prose has many different words.
     variety = len(set(_FOREIGN_WORD.findall(" ".join(set(runs)))))
-    return share >= 0.4 or (variety >= 8 and share >= 0.15) or (variety >= 40 and share >= 0.03)
+    return share >= 0.4 or (variety >= 8 and share >= 0.15) or (variety >= 30 and share >= 0.03)
 
 
 def choose_model(embedder_type: str, sample: Iterable[str]) -> str:

@@ -10,14 +10,14 @@ from typing import Any
 
 import onnx
 from filelock import FileLock
-from tokenizers import Tokenizer
 
-from kappadex.projections.embed.bert import bert_graph
+from kappadex.projections.embed.bert import bert_graph, is_plain_bert
 from kappadex.projections.embed.defaults import USE_TORCH, known_pooling, known_window
 from kappadex.projections.embed.model_files import CONFIG_FILES, check_folder, fetch, is_commit, is_folder
 from kappadex.projections.embed.prepared import FACTS, GRAPH, TOKENIZER, Facts, branch_file, model_home
-from kappadex.projections.embed.quantise import quantise
+from kappadex.projections.embed.quantise import calibration_samples, quantise
 from kappadex.projections.embed.session import inputs_for, open_session
+from kappadex.projections.embed.tables import Tables, lift_tables, store_tables
 from kappadex.schema.errors import BadInput, KappadexError, Outage
 
 _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
@@ -59,17 +59,16 @@ def _build(model: str, commit: str, source: Path, draft: Path, *, int8: bool) ->
     if not (source / TOKENIZER).is_file():
         raise BadInput(f"The model {model} has no {TOKENIZER}.", hint=USE_TORCH)
     shutil.copyfile(source / TOKENIZER, draft / TOKENIZER)
-    tokenizer = Tokenizer.from_file(str(draft / TOKENIZER))
-    tokenizer.no_padding()
+    samples = calibration_samples(draft / TOKENIZER)
     config = _read(source / "config.json")
     pooling = _pooling(model, source)
-    graph = _load_graph(model, commit, config)
+    graph, tables = _load_graph(model, commit, config)
     if int8:
-        graph = quantise(graph, tokenizer, draft, plain_bert=config.get("model_type") == "bert")
-    # The runtime maps outside weights, so the rows of the vocabulary that no text uses take no memory.
+        graph = quantise(graph, tables, samples, draft, plain_bert=is_plain_bert(config))
+    store_tables(graph.graph, tables, draft)
     onnx.save(graph, draft / GRAPH, save_as_external_data=True, location="weights.bin")
     session = open_session(draft / GRAPH)
-    dimension = session.run(None, inputs_for(session, tokenizer.encode("A test.").ids))[0].shape[-1]
+    dimension = session.run(None, inputs_for(session, samples[0]))[0].shape[-1]
 
     sentence = _read(source / "sentence_bert_config.json")
     limits = [
@@ -95,7 +94,7 @@ def _build(model: str, commit: str, source: Path, draft: Path, *, int8: bool) ->
     (draft / FACTS).write_text(facts.model_dump_json(), encoding="utf-8")
 
 
-def _load_graph(model: str, commit: str, config: dict[str, Any]) -> onnx.ModelProto:
+def _load_graph(model: str, commit: str, config: dict[str, Any]) -> tuple[onnx.ModelProto, Tables]:
     for name in ("onnx/model.onnx", "model.onnx", "model.safetensors"):
         path = fetch(model, commit, [name + "*"]) / name
         if not path.is_file():
@@ -112,7 +111,7 @@ def _load_graph(model: str, commit: str, config: dict[str, Any]) -> onnx.ModelPr
         onnx.load_external_data_for_model(
             graph, str(path.parent if is_folder(model) else path.resolve().parent)
         )
-        return graph
+        return graph, lift_tables(graph.graph)
     raise BadInput(
         f"The model {model} has no onnx/model.onnx, model.onnx or model.safetensors.", hint=USE_TORCH
     )

@@ -3,9 +3,10 @@
 import random
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import Any, cast
 
 from kappadex.projections.embed.calls import Throttled, call, isolate
@@ -13,7 +14,7 @@ from kappadex.projections.embed.defaults import choose_window, prefixes
 from kappadex.projections.embed.embedder import Embedder, Vector
 from kappadex.projections.embed.endpoint import Endpoint, Hiccup
 from kappadex.projections.embed.pace import Pace
-from kappadex.projections.embed.probe import PROBE_TEXT, check_probe
+from kappadex.projections.embed.probe import PROBE_TEXT, check_probe, same_model
 from kappadex.projections.embed.tokens import cut_query, estimating_tokenizer
 from kappadex.schema.errors import BadDocument, BadInput, Outage
 from kappadex.schema.settings.embedder import EmbedderSettings
@@ -69,16 +70,28 @@ class RemoteEmbedder:
         self._workers = ThreadPoolExecutor(settings.concurrency, thread_name_prefix="embed")
         self._closed = threading.Event()
         self._probe_due = 0.0
+        self._interrupted: dict[str, Vector] = {}
 
     def embed_passages(self, texts: Sequence[str]) -> list[Vector | BadDocument]:
         if not texts:
             return []
-        results: list[Vector | BadDocument] = []
         self._check_model(query=False)
-        for batch in self._workers.map(self._embed_batch, self._batches(texts)):
-            results += batch
+        # What an interrupted call had got is kept for its retry, or a tight quota could stop all progress.
+        earlier = self._interrupted
+        done = self._interrupted = {text: earlier[text] for text in texts if text in earlier}
+        results: dict[str, Vector | BadDocument] = dict(done)
+
+        def send(batch: Sequence[str]) -> list[Vector]:
+            vectors = self._send_passages([self.spec.passage_prefix + text for text in batch])
+            done.update(zip(batch, vectors, strict=True))
+            return vectors
+
+        batches = self._batches([text for text in dict.fromkeys(texts) if text not in done])
+        for batch, answers in zip(batches, self._workers.map(partial(isolate, send), batches), strict=True):
+            results.update(zip(batch, answers, strict=True))
         self._check_model(query=False)  # due again if the server faltered meanwhile
-        return results
+        self._interrupted = {}
+        return [results[text] for text in texts]
 
     def embed_query(self, text: str) -> Vector:
         self._check_model(query=True)
@@ -102,22 +115,17 @@ class RemoteEmbedder:
         self._workers.shutdown(wait=False)
         self._endpoint.close()
 
-    def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
-        batch: list[str] = []
-        total = 0
+    def _batches(self, texts: Sequence[str]) -> list[list[str]]:
+        batches: list[list[str]] = []
+        room = 0
         for text, count in zip(texts, self.tokenizer.count(texts), strict=True):
             tokens = count + self.tokenizer.overhead_tokens
-            if batch and (
-                len(batch) == self._settings.batch_texts or total + tokens > self._settings.batch_tokens
-            ):
-                yield batch
-                batch, total = [], 0
-            batch.append(self.spec.passage_prefix + text)
-            total += tokens
-        yield batch
-
-    def _embed_batch(self, texts: Sequence[str]) -> list[Vector | BadDocument]:
-        return isolate(self._send_passages, texts)
+            if tokens > room or len(batches[-1]) == self._settings.batch_texts:
+                batches.append([])
+                room = self._settings.batch_tokens
+            batches[-1].append(text)
+            room -= tokens
+        return batches
 
     def _send_passages(self, texts: Sequence[str]) -> list[Vector]:
         try:
@@ -132,7 +140,10 @@ class RemoteEmbedder:
     def _check_model(self, *, query: bool, now: bool = False) -> None:
         if now or time.monotonic() >= self._probe_due:
             self._probe_due = 0.0
-            check_probe(self.spec, self.probe(query=query))
+            probe = self.probe(query=query)
+            if not same_model(self.spec, probe):
+                self._interrupted = {}
+            check_probe(self.spec, probe)
             self._probe_due = time.monotonic() + PROBE_SECONDS
 
     def _send(self, texts: Sequence[str], *, query: bool) -> list[Vector]:
