@@ -113,7 +113,12 @@ class _Table(Handler):
             by_position = (
                 event.stamp and event.op != "r" and not (undone or shares_place(event, state.streamed))
             )
-            self._apply(record, event, digest_of(event.stamp, event.op) if by_position else record.id, kept)
+            self._apply(
+                record,
+                event,
+                digest_of(event.entity_id, event.stamp, event.op) if by_position else record.id,
+                kept,
+            )
         state.after_delete = event.op == "d"
         if event.ends_snapshot and event.stamp and fresh and self._settings.sweep:
             self._owe("sweep", record, event)
@@ -201,7 +206,7 @@ class _Table(Handler):
             for tenant, _, entity_id in entities[start : start + _PAGE]:
                 state = self._rows[entity_id]
                 if not state.sent:  # Its records have left the topic. A later delete must still find it.
-                    state.tenant, state.event = tenant, f"epoch-{self.capture.epoch}"
+                    state.tenant, state.event = tenant, digest_of(entity_id, self.capture.epoch)
                 elif state.tenant != tenant:
                     self._rows.remove(tenant, entity_id, None)
             self.commit({})
