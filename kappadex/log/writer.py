@@ -18,7 +18,9 @@ class Logged(NamedTuple):
     position: Position
 
 
-def write_changes(log: EventLog, store: Store, changes: Sequence[Change], *, bulk: bool) -> list[Logged]:
+def write_changes(
+    log: EventLog, store: Store, changes: Sequence[Change], *, bulk: bool, traceparent: str | None = None
+) -> list[Logged]:
     """Return once durable. Payloads go first, so that no event points at nothing."""
     refs: list[str | None] = []
     objects = {}
@@ -31,7 +33,7 @@ def write_changes(log: EventLog, store: Store, changes: Sequence[Change], *, bul
     if objects:
         store.put(objects)
     now = datetime.now(UTC)
-    events = [_event(change, ref, now, bulk) for change, ref in zip(changes, refs, strict=True)]
+    events = [_event(change, ref, now, bulk, traceparent) for change, ref in zip(changes, refs, strict=True)]
     return list(map(Logged, events, log.append(events)))
 
 
@@ -47,7 +49,9 @@ def _salt(change: Change) -> int | str:
     return change.version if change.version is not None else change.event_id or secrets.token_hex(8)
 
 
-def _event(change: Change, payload_ref: str | None, now: datetime, bulk: bool) -> Event:
+def _event(
+    change: Change, payload_ref: str | None, now: datetime, bulk: bool, traceparent: str | None
+) -> Event:
     return Event(
         tenant=change.tenant,
         source=change.source,
@@ -62,4 +66,5 @@ def _event(change: Change, payload_ref: str | None, now: datetime, bulk: bool) -
         actor=change.actor,
         reason=change.reason,
         bulk=bulk,
+        traceparent=traceparent,
     )

@@ -39,23 +39,29 @@ def _check_metadata(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
 Metadata = Annotated[dict[str, JsonValue], AfterValidator(_check_metadata)]
 
 
-class Change(Model):
-    """One write to one document. Without a `version`, its place in the log orders it."""
+class Content(Model):
+    text: str | None = None
+    content_base64: str | None = None
+    media_type: Name | None = None
+    metadata: Metadata = Field(default_factory=dict)
+    acl: Acl | None = Field(None, description="Who may read it. Left out, the list stays as it is.")
+
+
+class Stamp(Model):
+    tenant: Name = DEFAULT_TENANT
+    version: Version | None = Field(None, description="Without one, its place in the log orders the change.")
+    event_id: Name | None = Field(None, description="A repeat with the same id has no second effect.")
+    occurred_at: AwareDatetime | None = None
+    actor: Name | None = None
+    reason: Reason | None = None
+
+
+class Change(Content, Stamp):
+    """One write to one document."""
 
     source: SourceName
     entity_id: EntityId
     op: Op = "upsert"
-    text: str | None = None
-    content_base64: str | None = None
-    media_type: Name | None = None
-    version: Version | None = None
-    metadata: Metadata = Field(default_factory=dict)
-    tenant: Name = DEFAULT_TENANT
-    acl: Acl | None = None
-    event_id: Name | None = None
-    occurred_at: AwareDatetime | None = None
-    actor: Name | None = None
-    reason: Reason | None = None
 
     @property
     def entity(self) -> Entity:

@@ -1,5 +1,7 @@
 """The errors that kappadex explains to its users. Adapters translate vendor exceptions into these."""
 
+from typing import Any
+
 
 class KappadexError(Exception):
     """Names a cause and, in `hint`, the next step. Holds no document text and no secret."""
@@ -39,9 +41,31 @@ class Outage(KappadexError):
         self.retry_after_seconds = retry_after_seconds
 
 
+class Stopped(Outage):
+    """The process was told to stop before the work was done."""
+
+    def __init__(self) -> None:
+        super().__init__("Stopped before the work was done.", hint="Nothing is lost: run the command again.")
+
+
+class Unauthorized(KappadexError):
+    """The key is missing, wrong or revoked."""
+
+
+class Forbidden(KappadexError):
+    """The key lacks the scope, tenant or principal that the request needs."""
+
+
 class BadDocument(KappadexError):
     """One version of one document cannot be built. It is parked with this reason."""
 
 
 class Damaged(KappadexError):
     """Stored data is missing or fails its checksum."""
+
+
+def error_from(body: dict[str, Any]) -> KappadexError:
+    """The error that an API answer describes."""
+    kinds = BadInput, TooLarge, NotFound, Refused, Outage, Unauthorized, Forbidden, BadDocument, Damaged
+    kind = next((kind for kind in kinds if kind.__name__ == body.get("error")), KappadexError)
+    return kind(str(body.get("message")), hint=body.get("hint"))

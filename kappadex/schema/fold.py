@@ -11,8 +11,8 @@ from kappadex.schema.entities import EVERYONE, Readers
 from kappadex.schema.events import Event
 
 _VERSION_DIGITS = 16
-_RANK_DIGITS = 26
-_BEFORE_ANY = "0" * _RANK_DIGITS
+RANK_DIGITS = 26
+_BEFORE_ANY = "0" * RANK_DIGITS
 
 
 class Fold(NamedTuple):
@@ -35,7 +35,7 @@ class Fold(NamedTuple):
 def place(state: Fold, event: Event) -> str:
     """The event's rank. Without a version: above all that the entity has had, below the next version."""
     if event.version is not None:
-        return f"{event.version + 1:016x}0000000000"
+        return rank_for(event.version)
     top = max(_BEFORE_ANY, rank_of(state.content), state.delete_floor, state.erase_floor, state.readers_rank)
     return f"{int(top, 16) + 1:026x}"
 
@@ -72,12 +72,16 @@ def intersect(first: Readers | None, second: Readers) -> Readers:
     return first if EVERYONE in second else tuple(sorted({*first} & {*second}))
 
 
+def rank_for(version: int) -> str:
+    return f"{version + 1:016x}0000000000"
+
+
 def rank_of(content: str) -> str:
-    return content[:_RANK_DIGITS]
+    return content[:RANK_DIGITS]
 
 
 def payload_ref_of(content: str) -> str:
-    return content[_RANK_DIGITS:]
+    return content[RANK_DIGITS:]
 
 
 def version_of(rank: str) -> int:
@@ -93,4 +97,4 @@ def revision_of(rank: str) -> str:
 
 
 def _split(rank: str) -> tuple[int, int]:
-    return int(rank[:_VERSION_DIGITS], 16) - 1, int(rank[_VERSION_DIGITS:_RANK_DIGITS], 16)
+    return int(rank[:_VERSION_DIGITS], 16) - 1, int(rank[_VERSION_DIGITS:RANK_DIGITS], 16)

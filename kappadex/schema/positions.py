@@ -69,11 +69,14 @@ class Run(NamedTuple):
 def encode_token(positions: Iterable[Position]) -> str:
     """A token names exactly these writes."""
     runs: list[list[int]] = []
-    for epoch, partition, offset in sorted(positions):
-        if runs and runs[-1][:2] == [epoch, partition] and runs[-1][3] == offset:
-            runs[-1][3] += 1
+    last: dict[tuple[int, int], list[int]] = {}
+    for epoch, partition, offset in positions:
+        run = last.get((epoch, partition))
+        if run and run[3] == offset:
+            run[3] += 1
         else:
-            runs.append([epoch, partition, offset, offset + 1])
+            last[epoch, partition] = [epoch, partition, offset, offset + 1]
+            runs.append(last[epoch, partition])
     return f"k{FORMAT}." + base64.urlsafe_b64encode(orjson.dumps(runs)).decode().rstrip("=")
 
 

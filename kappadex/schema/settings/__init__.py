@@ -10,7 +10,7 @@ from kappadex.schema.errors import BadInput
 from kappadex.schema.settings.chunking import ChunkerSettings, ExtractorSettings
 from kappadex.schema.settings.embedder import EmbedderSettings
 from kappadex.schema.settings.paths import SettingsPath
-from kappadex.schema.settings.service import ApiSettings, IndexSettings
+from kappadex.schema.settings.service import ApiSettings, FreshnessSettings, IndexSettings
 from kappadex.schema.settings.sources import SourceSettings
 from kappadex.schema.settings.storage import CatalogSettings, LogSettings, StoreSettings, VectorsSettings
 from kappadex.schema.validation import Model, explain
@@ -31,6 +31,7 @@ class Settings(Model):
     catalog: CatalogSettings = Field(default_factory=CatalogSettings)
     vectors: VectorsSettings = Field(default_factory=VectorsSettings)
     index: IndexSettings = Field(default_factory=IndexSettings)
+    freshness: FreshnessSettings = Field(default_factory=FreshnessSettings)
     api: ApiSettings = Field(default_factory=ApiSettings)
 
 

@@ -1,0 +1,106 @@
+"""Progress and log lines, on standard error."""
+
+import logging
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from kappadex.cli.text import duration, plain
+from kappadex.projections.catalog.database import count_rows
+from kappadex.projections.catalog.generations import accepted_offsets, list_generations
+from kappadex.projections.index import Index
+from kappadex.schema.errors import KappadexError
+from kappadex.schema.positions import lag, load_offsets
+from kappadex.service.loops import start
+
+_CLEAR = "\r\x1b[K"
+_RATE_SECONDS = 30
+
+
+class _Lines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{_CLEAR * sys.stderr.isatty()}{plain(record.getMessage())}"
+
+
+def log_to_stderr() -> None:
+    logger = logging.getLogger("kappadex")
+    if not logger.handlers:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_Lines())
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+
+
+class Meter:
+    """A terminal gets one line that is rewritten, and anything else a line now and then. Short work shows nothing."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._label = ""
+        self._samples: deque[tuple[float, int]] = deque()
+        self._shown_at = 0.0
+
+    def update(self, label: str, unit: str, done: int, left: int) -> None:
+        now = time.monotonic()
+        if label != self._label:
+            self._label, self._samples, self._shown_at = label, deque(), now
+        self._samples.append((now, done))
+        while len(self._samples) > 2 and now - self._samples[0][0] > _RATE_SECONDS:
+            self._samples.popleft()
+        since, before = self._samples[0]
+        if now - self._shown_at < (0.4 if self._terminal else 5):
+            return
+        rate = (done - before) / (now - since)
+        pace = (
+            f", {rate:,.{0 if rate >= 10 else 1}f} a second, {duration(left / rate)} left" if rate > 0 else ""
+        )
+        line = f"{label}: {done:,} of {done + left:,} {unit}{pace}"
+        print(
+            _CLEAR + line if self._terminal else line,
+            end="" if self._terminal else "\n",
+            file=sys.stderr,
+            flush=True,
+        )
+        self._shown_at = now
+
+    def clear(self) -> None:
+        if self._terminal and self._label:
+            print(_CLEAR, end="", file=sys.stderr, flush=True)
+        self._label = ""
+
+
+@contextmanager
+def showing_progress(index: Index) -> Iterator[None]:
+    """Follows the newest generation that has work."""
+    ended, meter = threading.Event(), Meter()
+
+    def follow() -> None:
+        while not ended.wait(0.5):
+            with suppress(KappadexError):
+                _update(index, meter)
+        meter.clear()
+
+    thread = start("progress", follow)
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _update(index: Index, meter: Meter) -> None:
+    with index.catalog.read() as connection:
+        for generation in reversed(list_generations(connection).values()):
+            if not generation.record.following:
+                continue
+            name = "" if generation.live else f" generation {generation.number}"
+            accepted = accepted_offsets(connection, generation.number)
+            if events := lag(accepted, load_offsets(generation.record.target)):
+                return meter.update(f"Replaying{name}", "events", sum(accepted.values()), events)
+            if pending := count_rows(connection, generation.tables.due):
+                return meter.update(f"Indexing{name}", "documents", generation.documents, pending)
+    return meter.clear()

@@ -1,0 +1,107 @@
+"""The accept flow: log ► decode ► coalesce ► catalog.
+
+The catalog's position is its only checkpoint, so Bytewax's recovery is not used.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+import bytewax.operators as op
+from bytewax.dataflow import Dataflow
+from bytewax.operators import StatefulBatchLogic
+
+from kappadex.dataflow.wiring import CallSink, PollSource
+from kappadex.projections.accept.batches import Batch, Delivery, coalesce, decode
+from kappadex.projections.accept.commit import Gap, commit
+from kappadex.projections.accept.following import Follower
+from kappadex.projections.backoff import Backoff
+from kappadex.projections.catalog.leases import Fenced, Lease
+from kappadex.projections.index import Index
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 0.1
+
+
+def accept_flow(
+    index: Index, lease: Lease, ended: Callable[[], bool], fail: Callable[[Exception], None]
+) -> Dataflow:
+    """Ends when `ended` says so. What cannot be mended by trying again goes to `fail`."""
+    window_seconds = index.settings.index.coalesce_seconds
+    follower, read_at = Follower(index, lease.share), 0.0
+    troubled = {"log", "decode", "accept"}
+
+    def persist(part: str, step: Callable[[], list[T]]) -> list[T]:
+        """Repeating a step holds the flow up, which keeps the order."""
+        backoff = Backoff()
+        while True:
+            try:
+                result = step()
+            except (Fenced, Gap) as error:
+                fail(error)
+                return []
+            except Exception as error:
+                troubled.add(part)
+                index.report(part, error)
+                backoff.fail(error)
+                if index.stop.wait(backoff.seconds_left) or ended():
+                    return []
+                continue
+            if part in troubled:
+                troubled.remove(part)
+                index.report(part, None)
+            return result
+
+    def poll() -> list[Delivery]:
+        nonlocal read_at
+        # A blocked source holds up the timers of the step behind it, and what other processes send to it.
+        soon = lease.share.slots > 1 or time.monotonic() - read_at < 2 * window_seconds
+        deliveries = persist("log", lambda: follower.poll(0.005 if soon else _IDLE_SECONDS))
+        read_at = time.monotonic() if deliveries else read_at
+        return deliveries
+
+    def store(items: list[tuple[str, Batch]]) -> list[None]:
+        commit(index, lease, [batch for _, batch in items])
+        return []
+
+    flow = Dataflow("accept")
+    pages = op.input("log", flow, PollSource(poll, ended, follower.close))
+    batches = op.flat_map("decode", pages, lambda delivery: persist("decode", lambda: [decode(delivery)]))
+    keyed = op.key_on("partition", batches, lambda batch: str(batch.stream.partition))
+    coalesced = op.stateful_batch("coalesce", keyed, lambda _: _Coalescer(timedelta(seconds=window_seconds)))
+    op.output("catalog", coalesced, CallSink(lambda items: persist("accept", lambda: store(items))))
+    return flow
+
+
+class _Coalescer(StatefulBatchLogic[Batch, Batch, None]):
+    """Holds a partition's upserts by entity for one window after a commit. The first after a lull never waits."""
+
+    def __init__(self, window: timedelta) -> None:
+        self._window = window
+        self._waiting: list[Batch] = []
+        self._next_flush = datetime.now(UTC)
+
+    def on_batch(self, values: list[Batch]) -> tuple[Iterable[Batch], bool]:
+        for batch in values:
+            coalesce(self._waiting, batch)
+        left = self._next_flush - datetime.now(UTC)
+        if not timedelta(0) < left <= self._window or any(batch.urgent for batch in self._waiting):
+            return self.on_notify()
+        return (), self.RETAIN
+
+    def on_notify(self) -> tuple[Iterable[Batch], bool]:
+        flushed, self._waiting = self._waiting, []
+        if flushed:
+            self._next_flush = datetime.now(UTC) + self._window
+        return flushed, self.RETAIN
+
+    def on_eof(self) -> tuple[Iterable[Batch], bool]:
+        return self.on_notify()
+
+    def notify_at(self) -> datetime | None:
+        return self._next_flush if self._waiting else None
+
+    def snapshot(self) -> None:
+        """The catalog holds the state."""

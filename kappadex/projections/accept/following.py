@@ -1,0 +1,145 @@
+"""Reads the log for every generation that follows it.
+
+One reader follows the tail for the live generation. Another generation reads by itself until it is level, and
+from then on shares the live one's pages. So none is ever ahead of the live one, and those that have caught up
+commit together with it, which is what a switch and a drill compare.
+"""
+
+from dataclasses import dataclass
+
+from kappadex.log.event_log import Page, Reader
+from kappadex.log.replay_reader import open_replay
+from kappadex.projections.accept.batches import Delivery
+from kappadex.projections.catalog.due import Share
+from kappadex.projections.catalog.generations import (
+    Generation,
+    accepted_offsets,
+    list_generations,
+    live_of,
+)
+from kappadex.projections.index import Index
+from kappadex.schema.errors import Damaged
+from kappadex.schema.positions import Offsets, Stream, lag, load_offsets
+
+_LIVE_EVENTS = 500
+_REPLAY_EVENTS = 4000
+_UNCOMMITTED_EVENTS = 20_000
+
+
+@dataclass
+class _Open:
+    reader: Reader
+    offsets: dict[Stream, int]
+
+
+class Follower:
+    def __init__(self, index: Index, share: Share) -> None:
+        self._index = index
+        self._share = share
+        self._ends: Offsets | None = None
+        self._read: dict[int, dict[Stream, int]] = {}
+        self._readers: dict[int, _Open] = {}
+        self._behind = False
+
+    def poll(self, timeout_seconds: float) -> list[Delivery]:
+        """After an error, call it again: nothing is lost."""
+        with self._index.catalog.read() as connection:
+            known = list_generations(connection)
+            following = [generation for generation in known.values() if generation.record.following]
+            accepted = {each.number: accepted_offsets(connection, each.number) for each in following}
+        live = live_of(known)
+        self._ends = self._ends or self._check_ends(accepted[live.number])
+        self._read = {number: self._read.get(number) or dict(offsets) for number, offsets in accepted.items()}
+        for number in self._readers.keys() - accepted.keys():
+            self._close(number)
+        if any(lag(accepted[number], read) > _UNCOMMITTED_EVENTS for number, read in self._read.items()):
+            self._index.stop.wait(0.005)  # another process is still committing what this one read
+            return []
+
+        streams = {number: self._streams(offsets) for number, offsets in accepted.items()}
+        read = {number: dict(offsets) for number, offsets in self._read.items()}
+        tail = {stream: read[live.number].get(stream, 0) for stream in streams[live.number]}
+        limit = _REPLAY_EVENTS if lag(accepted[live.number], self._ends) > _REPLAY_EVENTS else _LIVE_EVENTS
+        sharing = [each.number for each in following if each.record.until is None]
+        deliveries = []
+        for page in self._pages(live.number, tail, limit, 0 if self._behind else timeout_seconds):
+            level = [
+                n for n in sharing if page.stream in streams[n] and read[n].get(page.stream, 0) == page.start
+            ]
+            deliveries.append(Delivery(tuple(level), page))
+            for number in level:
+                read[number][page.stream] = page.end
+
+        self._behind = False
+        for generation in following:
+            if not generation.live:
+                own = read[generation.number]
+                for page in self._catch_up(generation, streams[generation.number], own, read[live.number]):
+                    deliveries.append(Delivery((generation.number,), page))
+                    own[page.stream], self._behind = page.end, True
+        self._read = read
+        return deliveries
+
+    def close(self) -> None:
+        for number in list(self._readers):
+            self._close(number)
+
+    def _check_ends(self, accepted: Offsets) -> Offsets:
+        ends = self._index.ends()
+        if lag(ends, accepted):
+            raise Damaged(
+                "The catalog has accepted events that the log does not hold.",
+                hint="Check that [log], [store] and [catalog] belong together, or see: kappadex restore",
+            )
+        return ends
+
+    def _streams(self, accepted: Offsets) -> list[Stream]:
+        """This process's streams of the first epoch that is not accepted whole."""
+        ends, epoch = self._ends or {}, self._index.log.epoch
+        epoch = min((s.epoch for s, end in ends.items() if accepted.get(s, 0) < end), default=epoch)
+        slot, slots = self._share
+        return [stream for stream in ends if stream.epoch == epoch and stream.partition % slots == slot]
+
+    def _catch_up(
+        self, generation: Generation, streams: list[Stream], own: Offsets, live: Offsets
+    ) -> list[Page]:
+        until = live if generation.record.until is None else load_offsets(generation.record.until)
+        caps = {stream: min(live.get(stream, 0), until.get(stream, 0)) for stream in streams}
+        behind = {stream: own.get(stream, 0) for stream, cap in caps.items() if own.get(stream, 0) < cap}
+        if not behind:
+            self._close(generation.number)
+            return []
+        try:
+            pages = self._pages(generation.number, behind, _REPLAY_EVENTS, 0.01)
+        except Damaged as error:
+            self._index.change_generation(generation.number, error=str(error), following=False)
+            return []
+        return [_cut(page, caps[page.stream]) for page in pages if page.start < caps[page.stream]]
+
+    def _pages(
+        self, number: int, offsets: dict[Stream, int], limit: int, timeout_seconds: float
+    ) -> list[Page]:
+        if not offsets:
+            self._index.stop.wait(timeout_seconds)
+            return []
+        if number not in self._readers or self._readers[number].offsets != offsets:
+            self._close(number)
+            self._readers[number] = _Open(open_replay(self._index.log, self._index.store, offsets), offsets)
+        opened = self._readers[number]
+        try:
+            pages = opened.reader.read(limit, timeout_seconds)
+        except BaseException:
+            self._close(number)
+            raise
+        opened.offsets = offsets | {page.stream: page.end for page in pages}
+        return pages
+
+    def _close(self, number: int) -> None:
+        if opened := self._readers.pop(number, None):
+            opened.reader.close()
+
+
+def _cut(page: Page, end: int) -> Page:
+    if page.end <= end:
+        return page
+    return page._replace(end=end, records=[record for record in page.records if record.offset < end])

@@ -1,0 +1,1 @@
+"""Takes due entities through extract, chunk, embed, write and publish."""

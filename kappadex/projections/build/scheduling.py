@@ -1,0 +1,162 @@
+"""Decides what the build flow takes next. Pulling bounded batches is the backpressure."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from kappadex.projections.backoff import Backoff
+from kappadex.projections.build.embedding import problem_name
+from kappadex.projections.build.work import Batch
+from kappadex.projections.catalog.due import Due, Lane, Priority, Share, has_backlog, oldest_due, queues
+from kappadex.projections.catalog.facts import set_fact
+from kappadex.projections.catalog.generations import Generation, accepted_offsets, list_generations
+from kappadex.projections.index import Index
+from kappadex.schema.positions import Offsets, lag, load_offsets
+
+_AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 1}
+_ENTITIES = {"fresh": 64, "bulk": 384, "slow": 1}
+_STUCK_SECONDS = 1.0
+_RATE_SECONDS = 2.0
+
+Queue = tuple[Lane, Priority]
+
+
+class Scheduler:
+    """For the flow's own thread."""
+
+    def __init__(
+        self, index: Index, share: Share, start: Offsets, embedder_up: Callable[[int], bool]
+    ) -> None:
+        """Nothing is built before `start` is accepted, so a backlog from a stop coalesces whole."""
+        self._index = index
+        self._share = share
+        self._start = start
+        self._embedder_up = embedder_up
+        self._under_way: list[Batch] = []
+        self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
+        self._begun: set[int] = set()
+        self._sound: set[int] = set()
+        self._rate = _Rate()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._under_way)
+
+    def pull(self) -> Batch | None:
+        with self._index.catalog.read() as connection:
+            ready = [each for each in list_generations(connection).values() if self._ready(connection, each)]
+            waiting = {generation.number: queues(connection, generation.tables) for generation in ready}
+            # Live work goes first, but a rebuild always has a batch under way, so that it ends.
+            building = {batch.generation.number for batch in self._under_way}
+            ready.sort(key=lambda each: 1 if each.live else 2 if each.number in building else 0)
+            for kind in _AT_ONCE:
+                for generation in ready:
+                    if batch := self._take(connection, generation, kind, waiting[generation.number]):
+                        self._under_way.append(batch)
+                        return batch
+        return None
+
+    def split(self, batch: Batch) -> list[Batch]:
+        """Plans that need no embedder go on by themselves. Entities without a plan are free again."""
+        groups = [p for p in batch.plans if not p.unembedded], [p for p in batch.plans if p.unembedded]
+        parts = [replace(batch, plans=group, due=[plan.due for plan in group]) for group in groups if group]
+        if not parts:
+            return [batch]
+        self._under_way.remove(batch)
+        self._under_way.extend(parts)
+        self._index.pulse.beat()
+        return parts
+
+    def finish(self, batch: Batch) -> None:
+        self._under_way.remove(batch)
+        number = batch.generation.number
+        if batch.error is not None:
+            self._backoffs[number].fail(batch.error)
+            self._sound.discard(number)
+            self._index.report(problem_name("build", batch), batch.error)
+        elif number not in self._sound:
+            self._backoffs[number].succeed()
+            self._sound.add(number)
+            self._index.report(problem_name("build", batch), None)
+        if batch.sound and batch.error is None and (rate := self._rate.add(batch)):
+            with self._index.catalog.write() as connection:
+                set_fact(connection, "documents_per_second", rate * self._share.slots)
+        self._index.pulse.beat()
+
+    def _ready(self, connection: Connection, generation: Generation) -> bool:
+        record, number = generation.record, generation.number
+        if not record.following or record.spec is None:
+            self._begun.discard(number)
+            return False
+        if number not in self._begun:
+            accepted = accepted_offsets(connection, number)
+            if lag(accepted, load_offsets(record.target)) or (generation.live and lag(accepted, self._start)):
+                return False
+            self._begun.add(number)
+        return record.held_until < time.time() and not self._backoffs[number].seconds_left
+
+    def _take(
+        self, connection: Connection, generation: Generation, kind: str, waiting: list[Queue]
+    ) -> Batch | None:
+        waiting = [queue for queue in waiting if _kind(generation, *queue) == kind]
+        if not waiting or generation.record.spec is None:
+            return None
+        same_kind = [batch for batch in self._under_way if batch.kind == kind]
+        may_embed = len(same_kind) < _AT_ONCE[kind]
+        if not may_embed:
+            # While the embedder hangs, changes that do not need it still have to get through.
+            stuck = all(b.may_embed and time.time() - b.started_at > _STUCK_SECONDS for b in same_kind)
+            if kind != "fresh" or not stuck:
+                return None
+        if not may_embed or not self._embedder_up(generation.number):
+            waiting = [queue for queue in waiting if queue[0] != Lane.NEEDS_EMBEDDER]
+        threshold = self._index.settings.index.backlog_documents
+        if any(queue[1] == Priority.LOW for queue in waiting) and has_backlog(
+            connection, generation.tables, threshold
+        ):
+            waiting = [queue for queue in waiting if queue[1] != Priority.LOW]
+
+        taken = {
+            due.key for b in self._under_way if b.generation.number == generation.number for due in b.due
+        }
+        found: list[Due] = []
+        for queue in waiting:
+            limit = _ENTITIES[kind] + sum(
+                (due.lane, due.priority) == queue for b in self._under_way for due in b.due
+            )
+            oldest = oldest_due(connection, generation.tables, *queue, self._share, limit)
+            found += [due for due in oldest if due.key not in taken]
+        found.sort(key=lambda due: (generation.live and due.priority != Priority.FRESH, due.since))
+        if not found:
+            return None
+        return Batch(
+            generation, generation.record.spec, found[: _ENTITIES[kind]], kind, may_embed, time.time()
+        )
+
+
+def _kind(generation: Generation, lane: Lane, priority: Priority) -> str:
+    if lane == Lane.SLOW:
+        return "slow"
+    return "fresh" if generation.live and priority == Priority.FRESH else "bulk"
+
+
+class _Rate:
+    """Documents a second, over the time that the flow was at work."""
+
+    def __init__(self) -> None:
+        self._documents = 0
+        self._seconds = 0.0
+        self._until = 0.0
+
+    def add(self, batch: Batch) -> float | None:
+        now = time.time()
+        self._documents += len(batch.sound)
+        self._seconds += now - max(self._until, batch.started_at)
+        self._until = now
+        if self._seconds < _RATE_SECONDS:
+            return None
+        rate, self._documents, self._seconds = self._documents / self._seconds, 0, 0.0
+        return rate

@@ -1,0 +1,223 @@
+"""Transactions on the catalog, the same on SQLite and PostgreSQL."""
+
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from kappadex.schema.errors import BadInput, Damaged, Outage
+
+T = TypeVar("T")
+Row = sa.Row[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
+
+VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
+
+_WRITER_LOCK = 0x6B617070
+_SQLITE_PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 30_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "options": "-c statement_timeout=600s -c lock_timeout=60s",
+}
+_POSTGRES_WRITE = (
+    # A writer that is paused inside a transaction must not hold the others up for long.
+    f"SELECT set_config('idle_in_transaction_session_timeout', '15s', true), pg_advisory_xact_lock({_WRITER_LOCK})"
+)
+
+
+class Database:
+    """Readers get a snapshot and never wait. Writers take turns, so a check and its write are one step."""
+
+    def __init__(self, url: str) -> None:
+        self._engine = _engine(url)
+        self._turn = threading.Lock()
+        self.embedded = self._engine.dialect.name == "sqlite"
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """The snapshot is taken by the first statement."""
+        with self._connect() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+            )
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A power cut can undo the last commits, which the log then repeats. See `flush`."""
+        with self._turn, self._connect() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.embedded else _POSTGRES_WRITE)
+            yield connection
+            connection.commit()
+
+    def flush(self) -> None:
+        """Make the commits so far outlast a power cut: for what the log cannot repeat."""
+        if self.embedded:
+            self._run_alone("PRAGMA wal_checkpoint(FULL)")
+
+    def shrink(self) -> None:
+        """Give free pages back to the disk."""
+        if self.embedded:
+            self._run_alone("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def scrub(self) -> None:
+        """Rewrite the files, so that no deleted row lingers in them."""
+        if not self.embedded:
+            with self._connect() as connection:
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM FULL")
+            return
+        self._run_alone("VACUUM")
+        with self._connect() as connection:
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise Outage("A long read of the catalog keeps its write-ahead log from being emptied.")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _run_alone(self, script: str) -> None:
+        # A checkpoint blocks writers while it waits for readers, so it does not wait long.
+        with self._turn, self._connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            try:
+                driver.executescript(f"PRAGMA busy_timeout=1000; {script}")
+            except driver.OperationalError as error:
+                raise Outage(f"The catalog cannot be used: {error}.") from error
+            finally:
+                driver.execute("PRAGMA busy_timeout=60000")
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise Damaged(
+                    f"The catalog {self._engine.url.database} is damaged: {cause}.",
+                    hint="Move it away and start kappadex again: the log rebuilds it.",
+                ) from error
+            dropped = getattr(error.orig, "sqlstate", None) == "42P01"  # a generation's table, just now
+            if dropped or error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
+                raise Outage(f"The catalog cannot be used: {cause}.") from error
+            raise
+
+
+def _engine(url: str) -> sa.Engine:
+    shared: dict[str, Any] = {"pool_size": 8, "max_overflow": -1, "hide_parameters": True}
+    scheme, _, rest = url.partition("://")
+    if scheme == "sqlite":
+        Path(rest[1:]).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        engine = sa.create_engine(
+            sa.URL.create("sqlite", database=rest[1:]),
+            connect_args={"isolation_level": None, "timeout": 60},
+            pool_use_lifo=True,
+            **shared,
+        )
+        sa.event.listen(engine, "connect", _tune_sqlite)
+        return engine
+    if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
+        raise BadInput("catalog.url starts with neither sqlite:/// nor postgresql://.")
+    try:
+        return sa.create_engine(
+            f"postgresql+psycopg://{rest}",
+            paramstyle="format",
+            pool_pre_ping=True,
+            connect_args=_POSTGRES_OPTIONS,
+            **shared,
+        )
+    except ImportError as error:
+        raise BadInput("A PostgreSQL catalog needs psycopg.", hint="Install the `postgres` extra.") from error
+
+
+def _tune_sqlite(driver: Any, _: object) -> None:
+    # Setting auto_vacuum writes, so only a new file gets it.
+    new = not driver.execute("PRAGMA page_count").fetchone()[0]
+    for pragma in _SQLITE_PRAGMAS[0 if new else 1 :]:
+        driver.execute(f"PRAGMA {pragma}")
+    driver.execute("PRAGMA journal_size_limit=67108864")
+
+
+def sliced(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while piece := list(islice(iterator, size)):
+        yield piece
+
+
+def put(
+    connection: Connection, table: sa.Table, rows: Iterable[Sequence[Any]], *, replace: bool = True
+) -> None:
+    """Insert whole rows with distinct keys. An existing row is replaced, or else kept.
+
+    Many rows go in one statement: the SQLite driver gives up the GIL at each, and waits to get it back.
+    """
+    head, values, tail = _insert(table, connection.dialect, replace)
+    for piece in sliced(rows, 512):
+        statement = f"{head}{','.join([values] * len(piece))}{tail}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(piece)))
+
+
+def find(connection: Connection, column: sa.Column[Any], values: Iterable[Any], *names: str) -> list[Row]:
+    """The rows for which the column has one of the values: whole, or only the named columns."""
+    return fetch(connection, _select(column, names), values)
+
+
+def fetch(connection: Connection, query: Query, values: Iterable[Any]) -> list[Row]:
+    """Run a query that tests `.in_(VALUES)`, for any number of values."""
+    return [
+        row for piece in sliced(values, 5000) for row in connection.execute(query, {"values": piece}).all()
+    ]
+
+
+def remove(connection: Connection, column: sa.Column[Any], values: Iterable[Any]) -> None:
+    """Delete the rows for which the column has one of the values."""
+    for piece in sliced(values, 5000):
+        connection.execute(_delete(column), {"values": piece})
+
+
+def change(connection: Connection, column: sa.Column[Any], values: Iterable[Any], **new: Any) -> None:
+    """Update the rows for which the column has one of the values."""
+    for piece in sliced(values, 5000):
+        connection.execute(_update(column), {"values": piece, **new})
+
+
+def count_rows(connection: Connection, table: sa.FromClause, *where: sa.ColumnElement[bool]) -> int:
+    return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
+
+
+@lru_cache(256)
+def _select(column: sa.Column[Any], names: tuple[str, ...]) -> Query:
+    columns = [column.table.c[name] for name in names] or column.table.c
+    return sa.select(*columns).where(column.in_(VALUES))
+
+
+@lru_cache(256)
+def _update(column: sa.Column[Any]) -> sa.Update:
+    return column.table.update().where(column.in_(VALUES))
+
+
+@lru_cache(256)
+def _delete(column: sa.Column[Any]) -> sa.Delete:
+    return column.table.delete().where(column.in_(VALUES))
+
+
+@lru_cache(256)
+def _insert(table: sa.Table, dialect: sa.Dialect, replace: bool) -> tuple[str, str, str]:
+    insert = getattr(sa.dialects, dialect.name).insert(table).inline()
+    others = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    if replace and others:
+        insert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=others)
+    else:
+        insert = insert.on_conflict_do_nothing()
+    head, values, tail = re.split(r"(?<=VALUES )(\([^)]*\))", str(insert.compile(dialect=dialect)))
+    return head, values, tail

@@ -1,0 +1,1 @@
+"""Answers queries with what is published and permitted."""

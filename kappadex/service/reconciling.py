@@ -1,0 +1,87 @@
+"""For producers whose webhooks get lost: compares a full list of ids and versions with the index."""
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from kappadex.projections.catalog.database import VALUES, fetch
+from kappadex.projections.catalog.entities import load_entities, present_entities
+from kappadex.projections.catalog.facts import get_fact, set_fact
+from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.index import Index
+from kappadex.replay.catching_up import await_accepted
+from kappadex.schema.changes import Change
+from kappadex.schema.entities import Entity
+from kappadex.schema.errors import Refused
+from kappadex.schema.fold import rank_for, rank_of
+from kappadex.schema.reports import Done
+from kappadex.schema.requests import ConfirmDeletes, Reconcile
+from kappadex.schema.validation import Report
+from kappadex.service.capturing import CatalogCapture, release_hold
+from kappadex.service.grants import Grant
+from kappadex.service.writing import write
+from kappadex.sources.guard import check_mass_delete
+
+
+class Reconciled(Report):
+    missing: list[str] = Field(default_factory=list, description="Send these.")
+    behind: list[str] = Field(default_factory=list, description="The index has a lower version. Send these.")
+    deleted: list[str] = Field(default_factory=list, description="Only a higher version brings these back.")
+    extra: list[str] = Field(default_factory=list, description="Indexed, and not on the list.")
+    token: str | None = Field(None, description="Of the deletes, if extras were deleted.")
+
+
+def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
+    grant.require("impersonate")  # the answer names documents, whoever their readers are
+    tenant, answer = grant.source_tenant(index.settings, request.source, request.tenant), Reconciled()
+    await_accepted(index, None, index.ends())
+    present = {
+        f.entity.entity_id: f.fold
+        for f in present_entities(index.catalog, request.source)
+        if f.entity.tenant == tenant
+    }
+    absent = {
+        Entity(tenant, request.source, each).key: each for each in request.documents.keys() - present.keys()
+    }
+    extra = {
+        Entity(tenant, request.source, each).key: each for each in present.keys() - request.documents.keys()
+    }
+    with index.catalog.read() as connection:
+        tables = get_generation(connection).tables
+        folds = present | {
+            absent[key]: each.fold for key, each in load_entities(connection, tables, absent).items()
+        }
+        events = tables.history.c
+        since = sa.select(events.key).where(
+            events.key.in_(VALUES), events.logged_at >= request.listed_at.timestamp()
+        )
+        newer = {row[0] for row in fetch(connection, since, extra)}
+    for entity_id, version in request.documents.items():
+        if entity_id in present:
+            if version is not None and rank_of(present[entity_id].content) < rank_for(version):
+                answer.behind.append(entity_id)
+        elif version is not None and entity_id in folds and not folds[entity_id].allows(rank_for(version)):
+            answer.deleted.append(entity_id)
+        else:
+            answer.missing.append(entity_id)
+    answer.extra = sorted(entity_id for key, entity_id in extra.items() if key not in newer)
+    if request.delete_extras:
+        cause = "a producer's list lacks them"
+        check_mass_delete(
+            CatalogCapture(index, request.source), deleting=len(answer.extra), known=len(present), cause=cause
+        )
+        release_hold(index, request.source)
+        audit = {"actor": grant.name, "reason": "Not on the producer's list."}
+        changes = [
+            Change(tenant=tenant, source=request.source, entity_id=e, op="delete", **audit)
+            for e in answer.extra
+        ]
+        answer.token = write(index, grant, changes).token
+    return answer
+
+
+def confirm_deletes(index: Index, grant: Grant, request: ConfirmDeletes) -> Done:
+    with index.catalog.write() as connection:
+        if not get_fact(connection, f"held/{request.source}"):
+            raise Refused(f"The source {request.source} has no deletes on hold.", hint="See: kappadex status")
+        set_fact(connection, f"held/{request.source}", "confirmed")
+    return Done(message=f"The next scan of {request.source} carries its deletes out.")

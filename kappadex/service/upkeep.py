@@ -1,0 +1,151 @@
+"""What an indexing process does beside the flows. Of several processes, the first does it."""
+
+import threading
+import time
+from functools import partial
+
+from kappadex.projections.catalog.cache import prune_cache
+from kappadex.projections.catalog.database import count_rows
+from kappadex.projections.catalog.due import Share, oldest_change
+from kappadex.projections.catalog.facts import get_fact
+from kappadex.projections.catalog.generations import accepted_offsets, change_generation, get_generation
+from kappadex.projections.index import Index
+from kappadex.projections.specs import SAMPLE_DOCUMENTS, resolve_spec, save_spec, saved_spec
+from kappadex.replay.catching_up import await_accepted
+from kappadex.replay.collections import drop_stray_collections, heal, needs_filling, probe, sweep
+from kappadex.replay.drilling import drop_scratch
+from kappadex.replay.erasing import erase_marked
+from kappadex.replay.rebuilding import finish_rebuild
+from kappadex.replay.verifying import verify
+from kappadex.schema.positions import Offsets, lag
+from kappadex.schema.settings.embedder import FILE_TYPES
+from kappadex.service.checks import record_check
+from kappadex.service.loops import repeat, start
+
+_PROBE_SECONDS = 60
+_FIRST_DOCUMENTS_SECONDS = 10
+
+
+def start_upkeep(
+    index: Index, share: Share, start_offsets: Offsets, ended: threading.Event, *, standing: bool
+) -> list[threading.Thread]:
+    def get_ready() -> None:
+        probe(index, index.generation())
+        await_accepted(index, None, start_offsets)
+        index.ready.set()
+
+    def collections() -> None:
+        repeat(index, "collections", get_ready, None, ended)
+        if share.slot == 0:
+            repeat(index, "collections", _Collections(index), 1, ended)
+
+    def replays() -> None:
+        repeat(index, "spec", partial(_give_first_spec, index, ended), None, ended)
+        repeat(index, "replay", partial(_clear_leftovers, index), None, ended)
+        if standing:
+            repeat(index, "replay", partial(_scheduled, index), 2, ended)
+
+    return [start("collections", collections), *([start("replays", replays)] if share.slot == 0 else [])]
+
+
+def sweep_all(index: Index, grace_seconds: float) -> None:
+    with index.upkeep_lock:
+        for generation in index.generations().values():
+            while sweep(index, generation, grace_seconds):
+                pass
+
+
+class _Collections:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._probed_at = time.monotonic()
+        self._saved: int | None = None
+
+    def __call__(self) -> None:
+        index = self._index
+        suspect, regular = index.suspect.is_set(), time.monotonic() - self._probed_at > _PROBE_SECONDS
+        index.suspect.clear()
+        with index.upkeep_lock:
+            generations = index.generations().values()
+            for generation in generations:
+                record = generation.record
+                if (
+                    suspect
+                    or (record.following and (regular or needs_filling(index, generation)))
+                    or record.next_collection
+                ):
+                    heal(index, generation.number)
+                elif regular and record.collection:
+                    index.vectors.release(record.collection)
+                if generation.live and record.spec and self._saved != generation.number:
+                    save_spec(index, record.spec)
+                    self._saved = generation.number
+            if regular:
+                self._probed_at = time.monotonic()
+                drop_stray_collections(index)
+        try:
+            sweep_all(index, index.settings.index.grace_seconds)
+        except Exception as error:
+            index.suspect_if(error)
+            raise
+        erase_marked(index)
+
+
+def _give_first_spec(index: Index, ended: threading.Event) -> None:
+    """The first documents choose the model, so this waits for the sources' first scans."""
+    while not ended.is_set():
+        seen = index.pulse.count
+        with index.catalog.read() as connection:
+            live = get_generation(connection)
+            if live.record.spec:
+                index.chunker(live.record.spec)  # loads the model before the first query needs it
+                return
+            waiting, accepted = (
+                count_rows(connection, live.tables.due),
+                accepted_offsets(connection, live.number),
+            )
+            oldest = oldest_change(connection, live.tables, "since")
+        embedder = index.settings.embedder
+        chosen = embedder.model is not None or embedder.type not in FILE_TYPES
+        if chosen or (
+            oldest is not None
+            and (
+                waiting >= SAMPLE_DOCUMENTS
+                or time.time() - oldest > _FIRST_DOCUMENTS_SECONDS
+                or (index.scanned.is_set() and not lag(accepted, index.ends()))
+            )
+        ):
+            # A catalog that was lost comes back with the spec that it had.
+            spec = saved_spec(index) or resolve_spec(index)
+            save_spec(index, spec)
+            with index.catalog.write() as connection:
+                if get_generation(connection, live.number).record.spec is None:
+                    change_generation(connection, live.number, spec=spec)
+            index.pulse.beat()
+        else:
+            index.pulse.wait(seen, 0.25)
+
+
+def _clear_leftovers(index: Index) -> None:
+    """Of a drill or a switch that was killed."""
+    with index.replay_lock:
+        drop_scratch(index)
+        for generation in index.generations().values():
+            if generation.record.state == "kept" and generation.record.following:
+                index.change_generation(generation.number, following=False)
+
+
+def _scheduled(index: Index) -> None:
+    generations = index.generations().values()
+    for generation in generations:
+        if generation.record.state == "building" and generation.record.following:
+            finish_rebuild(index, generation.number)
+    with index.catalog.read() as connection:
+        live, last = get_generation(connection), get_fact(connection, "check/verify")
+    if (
+        time.time() - (last["at"] if last else live.record.created_at)
+        > index.settings.index.verify_hours * 3600
+    ):
+        record_check(index, "verify", verify(index, live.number, repair=True, gently=True))
+        prune_cache(index.catalog, index.settings.index.cache_days * 86_400)
+        index.catalog.shrink()

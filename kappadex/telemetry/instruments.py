@@ -1,0 +1,56 @@
+"""What the flows count and trace. Does nothing until `run` sets OpenTelemetry up."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+from opentelemetry import metrics, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+_FRESHNESS_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+
+_meter = metrics.get_meter("kappadex")
+_tracer = trace.get_tracer("kappadex")
+_propagator = TraceContextTextMapPropagator()
+_documents = _meter.create_counter("kappadex.documents", description="Document versions by outcome.")
+_chunks = _meter.create_counter("kappadex.cache.lookups", description="Chunks that needed a vector.")
+_tokens = _meter.create_counter("kappadex.tokens", description="Tokens embedded, and saved by the cache.")
+_freshness = _meter.create_histogram(
+    "kappadex.freshness",
+    unit="s",
+    description="From a source's change to its effect on searches.",
+    explicit_bucket_boundaries_advisory=_FRESHNESS_BOUNDS,
+)
+
+
+def count_documents(outcomes: Mapping[str, int]) -> None:
+    for outcome, count in outcomes.items():
+        _documents.add(count, {"outcome": outcome})
+
+
+def count_vectors(*, cached: bool, chunks: int, tokens: int) -> None:
+    _chunks.add(chunks, {"outcome": "hit" if cached else "miss"})
+    _tokens.add(tokens, {"outcome": "saved" if cached else "embedded"})
+
+
+def record_freshness(kind: str, changed_at: Iterable[float]) -> None:
+    """`kind` is edit, delete or revocation."""
+    now, attributes = time.time(), {"kind": kind}
+    for moment in changed_at:
+        _freshness.record(max(0.0, now - moment), attributes)
+
+
+def current_traceparent() -> str | None:
+    """The running span, for an event to carry through the log."""
+    if not trace.get_current_span().get_span_context().trace_flags.sampled:
+        return None
+    carrier: dict[str, str] = {}
+    _propagator.inject(carrier)
+    return carrier["traceparent"]
+
+
+def trace_step(name: str, traceparents: Iterable[str | None], started_at: float) -> None:
+    """Add a step that ends now to each of the traces."""
+    for traceparent in set(traceparents):
+        if traceparent:
+            parent = _propagator.extract({"traceparent": traceparent})
+            _tracer.start_span(name, parent, start_time=int(started_at * 1e9)).end()
