@@ -1,12 +1,10 @@
-"""Rows to write, and the ways in which tests open and harm a collection."""
+"""Rows to write, and short ways to open and fill a collection."""
 
 import numpy as np
 
 from kappadex.projections.vectors.collection import Row
 from kappadex.projections.vectors.factory import open_vectors
 from kappadex.schema.settings import Settings
-
-SAVED = 1100  # Chroma first saves its vector index and id map after 1,000 rows
 
 
 def make_rows(count, prefix="r", dimension=16):

@@ -15,8 +15,9 @@ import pytest
 from devtools.services.process import wait_until
 from kappadex.projections.vectors import child
 from kappadex.schema.errors import Damaged, Outage
-from tests.vectors.rows import SAVED, filled, make_rows, nearest, open_embedded
+from tests.vectors.rows import filled, ids_of, make_rows, nearest, open_embedded
 
+SAVED = 100  # rows, after which the vector index has been saved
 ROWS = make_rows(SAVED)
 
 
@@ -104,6 +105,25 @@ def test_a_full_disk_is_an_outage_and_loses_nothing(vectors, directory):
     collection.write(more)
     assert collection.count() == SAVED + len(more)
     assert nearest(collection, ROWS[5]) == "r5"
+
+
+def test_a_small_collection_saves_often_and_a_grown_one_seldom(vectors, directory):
+    collection, (id_map,) = vectors.collection("g1-0"), directory.glob("*/*.pickle")
+
+    def saves(rows):
+        before = id_map.read_bytes()
+        collection.write(rows)
+        return id_map.read_bytes() != before
+
+    assert saves(make_rows(100, "a"))
+    large = make_rows(100, "long id " * 1000)  # the id map's size is what counts
+    assert saves(large)
+    assert not saves(make_rows(100, "b"))
+    vectors.release("g1-0")
+    last = make_rows(100, "c")
+    assert not saves(last)
+    rows = [*ROWS, *large, *last]
+    assert [nearest(collection, row) for row in rows] == ids_of(rows)
 
 
 def test_the_child_starts_early_ignores_stop_signals_and_is_replaced_if_killed(vectors, directory):

@@ -12,7 +12,7 @@ from devtools.services.chroma import Chroma
 from devtools.services.service import unique_name
 from kappadex.projections.vectors import served
 from kappadex.schema.errors import BadInput, Damaged, Outage
-from tests.vectors.rows import SAVED, filled, make_rows, nearest, open_served
+from tests.vectors.rows import filled, make_rows, nearest, open_served
 
 
 def test_indexes_share_a_server(chroma, monkeypatch):
@@ -40,7 +40,7 @@ def test_a_handle_follows_what_another_process_did(chroma):
 
 
 def test_a_restart_is_an_outage_and_a_lost_id_map_is_damage():
-    rows = make_rows(SAVED)
+    rows = make_rows(1100)  # the server first saves an id map after 1,000
     with Chroma() as server, closing(open_served(server.url, "index")) as vectors:
         small, large = filled(vectors, rows[:3], "g2-0"), filled(vectors, rows)
         server.kill()

@@ -70,7 +70,7 @@ def test_slices_are_short_only_while_searches_arrive(line):
     assert slice_seconds() == 0.4
 
 
-@pytest.mark.parametrize("rate", [300, 5000])
+@pytest.mark.parametrize("rate", [1000, 5000])
 def test_the_pace_finds_the_rate_and_outlasts_one_stall(rate):
     pace = Pace()
     for _ in range(20):
@@ -78,3 +78,4 @@ def test_the_pace_finds_the_rate_and_outlasts_one_stall(rate):
     assert pace.allowance(0.4) == pytest.approx(0.4 * rate)
     pace.learn(pace.allowance(0.4), 60)
     assert pace.allowance(0.4) > 0.2 * rate
+    assert pace.allowance(60) < 5461

@@ -22,6 +22,10 @@ DATABASE = "chroma.sqlite3"
 COLLECTION = "kappadex"
 SCOPE = {"tenant": "default_tenant", "database": "default_database"}
 LOCK_WAIT_SECONDS = 10
+# Each write reads again all the operations since Chroma last saved its vector index, and each save rewrites
+# the whole id map. So a small collection saves often, and a large one as seldom as Chroma's default.
+SAVE_OFTEN, SAVE_SELDOM = 64, 1000
+SMALL_ID_MAP_BYTES = 512 * 1024
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -52,6 +56,8 @@ class Engine:
         self._directory = directory
         self._bindings: Any = None
         self._id = ""
+        self._small = False
+        self._saved_at = 0
 
     def call(self, operation: str, arguments: dict[str, Any]) -> Any:
         if operation in ("create", "open"):
@@ -61,6 +67,8 @@ class Engine:
         if operation == "query":
             arguments["ids"] = None
         answer = getattr(self._bindings, operation)(collection_id=self._id, **arguments, **SCOPE)
+        if operation in ("upsert", "delete") and self._small:
+            self._follow_save()
         if operation not in ("get", "query"):
             return answer
         parts = {part: getattr(answer, part) for part in ("ids", *arguments["include"])}
@@ -81,8 +89,19 @@ class Engine:
                 connection.execute("PRAGMA journal_mode = WAL")
         elif not database.stat().st_size:  # Chroma would start an empty one
             raise FileNotFoundError(f"{DATABASE} is empty")
+        self._load()
+        if configuration:
+            configuration["hnsw"]["sync_threshold"] = SAVE_OFTEN
+            self._bindings.create_collection(
+                COLLECTION, json.dumps(configuration), None, labels or None, True, **SCOPE
+            )
+        collection = self._bindings.get_collection(COLLECTION, **SCOPE)
+        self._id = str(collection.id)
+        self._small = collection.configuration["hnsw"]["sync_threshold"] < SAVE_SELDOM
+
+    def _load(self) -> None:
         sqlite = self._rust.SqliteDBConfig(
-            url=str(database),
+            url=str(self._directory / DATABASE),
             hash_type=self._rust.MigrationHash.MD5,
             migration_mode=self._rust.MigrationMode.Apply,
         )
@@ -92,11 +111,20 @@ class Engine:
             persist_path=str(self._directory),
             hnsw_cache_size=1024,
         )
-        if configuration:
-            self._bindings.create_collection(
-                COLLECTION, json.dumps(configuration), None, labels or None, True, **SCOPE
-            )
-        self._id = str(self._bindings.get_collection(COLLECTION, **SCOPE).id)
+
+    def _follow_save(self) -> None:
+        id_map = next(self._directory.glob("*/index_metadata.pickle"), None)
+        if id_map is None or (saved := id_map.stat()).st_mtime_ns == self._saved_at:
+            return
+        self._saved_at = saved.st_mtime_ns
+        for path in id_map.parent.iterdir():  # Chroma does not sync, so each save is open to a power cut
+            with path.open("rb") as file:
+                os.fsync(file)
+        if saved.st_size > SMALL_ID_MAP_BYTES:
+            change = json.dumps({"hnsw": {"sync_threshold": SAVE_SELDOM}})
+            self._bindings.update_collection(self._id, None, None, change)
+            self._load()  # a loaded index keeps its threshold
+            self._small = False
 
 
 def serve(engine: Engine, pipe: Connection) -> None:

@@ -71,15 +71,16 @@ class Turns:
 class Pace:
     """Learns how much work fits into a slice. A unit is about one short row."""
 
-    FEWEST, MOST = 32, 4000  # Chroma takes 5,461 rows a call
+    MOST = 4000  # Chroma takes 5,461 rows a call
+    SLOWEST = 800.0  # a second. Below it the time goes on the call itself, and smaller slices would not help.
 
     def __init__(self) -> None:
-        self._units_per_second = 1000.0
+        self._units_per_second = 1500.0
 
     def allowance(self, seconds: float) -> float:
-        return min(max(self._units_per_second * seconds, self.FEWEST), self.MOST)
+        return min(self._units_per_second * seconds, self.MOST)
 
     def learn(self, units: float, seconds: float) -> None:
         # In steps, because a slice during which Chroma saves its index says little about the next.
         ratio = units / max(seconds, 1e-6) / self._units_per_second
-        self._units_per_second *= min(max(ratio, 0.7), 1.3)
+        self._units_per_second = max(self._units_per_second * min(max(ratio, 0.7), 1.3), self.SLOWEST)
