@@ -24,6 +24,8 @@ def make_chunks(document: Extracted, spans: Iterable[tuple[int, int]]) -> list[C
     chunks = []
     for start, end in spans:
         reached = max(start, path[-1].end if path else 0)
+        if upcoming and upcoming.start - start < (end - start) // 8:
+            reached = max(reached, upcoming.start)  # past an anchor or a page number
         while upcoming and upcoming.start < end and not text[reached : upcoming.start].strip():
             path = [*(outer for outer in path if outer.level < upcoming.level), upcoming]
             titles = tuple(heading.title for heading in path if heading.title)

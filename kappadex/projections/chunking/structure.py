@@ -31,18 +31,25 @@ def split(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int) 
         first = visible.start()
         # The chunk before comes along, since an overlap reaches into it.
         origin = previous if overlap and first - previous < size else first
-        end = min(len(document.text), first + size)
-        block = _Block(document, origin, end, tokenizer, budget - overlap)
-        last = end - origin
-        if end < len(document.text):
-            # The best boundary of so long a stretch would be a cut anyway, so blocks leave no trace.
-            last = block.best(last - size // 2, last - size // 8) or last
+        position = _block_end(document, first, size)
+        block = _Block(document, origin, position, tokenizer, budget - overlap)
         before = 0
-        for start, stop in pairwise(block.cuts(first - origin, last)):
+        for start, stop in pairwise(block.cuts(first - origin, position - origin)):
             stop = block.trim(start, stop)
             yield origin + block.reach_back(before, start, stop, overlap), origin + stop
             before = start
-        position, previous = origin + last, origin + before
+        previous = origin + before
+
+
+def _block_end(document: Extracted, start: int, size: int) -> int:
+    """The best boundary of a long stretch. That would be a cut anyway, so blocks leave little trace."""
+    if start + size >= len(document.text):
+        return len(document.text)
+    low, high = start + size // 2, start + size * 7 // 8
+    # A boundary's level depends on what comes before it, so ranking starts earlier.
+    lead = size // 32
+    ranks = rank_boundaries(document, low - lead, high, np.zeros(0, np.int64))[lead:]
+    return low + int(ranks.argmax())
 
 
 class _Block:
@@ -115,8 +122,9 @@ class _Block:
             cut = self.best(start + 1 + margin, end - margin) or self.best(start + 1, end)
             if cut is None:
                 return None
-        # Repeated text ties everywhere. Fill the chunk, then.
-        full = min(end, self.advance(start, self.budget) + 1, start + _CHARACTERS_PER_TOKEN * self.budget + 1)
+        # Repeated text ties everywhere. Fill the chunk, then, as far as needs no second count.
+        reach = self.advance(start, self.budget - _SLACK_TOKENS)
+        full = min(end, reach + 1, start + _CHARACTERS_PER_TOKEN * self.budget + 1)
         ties = np.flatnonzero(self.ranks[cut:full] == self.ranks[cut])
         return cut + int(ties[-1]) if len(ties) else cut
 

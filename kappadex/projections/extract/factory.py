@@ -14,13 +14,13 @@ __all__ = ["Extracted", "Extractor", "open_extractor", "resolve_extractor"]
 
 VERSION = 1
 _LIBRARIES = (
-    "chardet",
     "docutils",
     "pypdfium2",
     "python-calamine",
     "python-docx",
     "python-pptx",
     "selectolax",
+    "turbohtml",
 )
 
 

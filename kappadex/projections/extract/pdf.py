@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
@@ -41,7 +42,8 @@ def extract_pdf(content: bytes) -> Extracted:
             _add_page(builder, text, bookmarks[number])
         if has_drawing and not has_text:
             raise image_only()
-        return builder.build(document.get_metadata_value("Title"))
+        # The first bookmark is a chapter's title, not the document's.
+        return replace(builder.build(), title=tidy_title(document.get_metadata_value("Title")) or None)
 
 
 def _clean(text: str) -> str:
