@@ -8,6 +8,8 @@ from devtools.services.postgres import Postgres
 from devtools.services.s3 import s3_server
 from tests.services import outcomes, service_fixture
 
+pytest_plugins = ["tests.support.fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )

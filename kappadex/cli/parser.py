@@ -40,6 +40,10 @@ def _add_daily(commands: Any) -> None:
     run.add_argument("--once", action="store_true", help="catch up and exit")
     run.add_argument("--role", action="append", choices=ROLES, help="run only this part (repeatable)")
 
+    run.add_argument(
+        "--process", type=int, default=0, metavar="N", help="which of [index] processes this is, from 0"
+    )
+
     append = _command(commands, "append", "append JSON Lines of changes to the log", "appending:append")
     append.add_argument("file", metavar="FILE", help="- is standard input")
 
@@ -68,6 +72,9 @@ def _add_daily(commands: Any) -> None:
     _add_generation(
         _command(commands, "export", "print a JSON line for each published document", "commands:export")
     )
+
+    mcp = _command(commands, "mcp", "serve search and fetch to an MCP client, under a key", "mcp:serve")
+    mcp.add_argument("--url", help="of a running kappadex (default: this folder's)")
 
     confirm = _command(commands, "confirm-deletes", "let a source's held mass delete through")
     confirm.add_argument("source", metavar="SOURCE")
@@ -106,6 +113,8 @@ def _add_replays(commands: Any) -> None:
     )
 
     _command(commands, "drill", "replay the log, and compare the result with the live index")
+
+    _command(commands, "restore", "bring the index back from the store alone", "restoring:restore")
 
     verify = _command(commands, "verify", "compare the log, the catalog and Chroma")
     verify.add_argument("--repair", action="store_true", help="mend what differs")

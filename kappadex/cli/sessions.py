@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 import http.client
 import json
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
@@ -73,8 +74,17 @@ def session(settings: Settings, needs: Needs) -> Iterator[Index]:
             from kappadex.replay.collections import probe
 
             probe(index, index.generation())
+            _note_pending(index)
         index.ready.set()
         yield index
+
+
+def _note_pending(index: Index) -> None:
+    from kappadex.projections.catalog.due import queues
+
+    with index.catalog.read() as connection:
+        if not index.settings.vectors.url and queues(connection, index.generation().tables):
+            print("Some changes are not indexed yet. Index them with: kappadex run --once", file=sys.stderr)
 
 
 def _roles(settings: Settings, needs: Needs) -> tuple[str, ...]:

@@ -124,7 +124,8 @@ def rebuilt(result: Result) -> str:
     }[generation["state"]]
     failed = f", {generation['failed']:,} failed" if generation["failed"] else ""
     position = " ".join(f"{stream}/{offset}" for stream, offset in result["position"].items())
-    return f"Generation {number} {state}: {size}{failed}, in {duration(result['seconds'])}.\nPosition: {position or '-'}"
+    summary = f"Generation {number} {state}: {size}{failed}, in {duration(result['seconds'])}."
+    return f"{summary}\nPosition: {position or '-'}"
 
 
 def estimate(result: Result) -> str:

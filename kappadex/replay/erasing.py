@@ -64,6 +64,7 @@ def _remove_payloads(index: Index, floors: dict[str, str]) -> None:
                 payload_key(key, payload_ref_of(content))
             )
     abandoned = {each.key for each in listed if each.modified_at < time.time() - _APPEND_SECONDS}
+    # Even with nothing to remove, this clears what a crash left half written.
     index.store.remove(sorted(((erased & {each.key for each in listed}) | abandoned) - kept))
 
 

@@ -3,7 +3,6 @@
 `key` is an entity's key. JSON and document text are kept as UTF-8 bytes, since PostgreSQL's text has no NUL.
 """
 
-from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -140,6 +139,9 @@ class Tables:
         sa.Index(f"{table.name}_{columns[0]}", *(table.c[column] for column in columns), **options)
 
 
-@lru_cache(64)
+_DEFINED: dict[int, Tables] = {}
+
+
 def tables_of(number: int) -> Tables:
-    return Tables(number)
+    """Always the same objects, in every thread: SQLAlchemy tells tables apart by identity."""
+    return _DEFINED.get(number) or _DEFINED.setdefault(number, Tables(number))
