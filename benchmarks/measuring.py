@@ -1,0 +1,115 @@
+"""What the benchmarks of kappadex alone share: inputs, a scratch index, and figures."""
+
+import argparse
+import json
+import random
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.workload import read_history
+from tests.support.driver import Driver
+
+
+def arguments(description: str | None, parts: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("history", type=Path, help="documents are made of this history's sentences")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    return parser
+
+
+def texts(history: Path, count: int, sentences: int, seed: int = 0) -> Iterator[str]:
+    """Distinct documents, each a few of the history's sentences that stand near one another."""
+    whole = " ".join(change["text"] or "" for change in read_history(history, 0)[0])
+    pool = [
+        each
+        for each in re.split(r"(?<=[.!?]) |(?<=[。！？])", " ".join(whole.split()))
+        if 20 < len(each) < 200
+    ]
+    chance = random.Random(seed)
+    for number in range(count):
+        near = chance.randrange(len(pool) - 40)
+        yield f"{' '.join(chance.sample(pool[near : near + 40], sentences))} ({seed}.{number})"
+
+
+@contextmanager
+def scratch(**config: Any) -> Iterator[Driver]:
+    with (
+        tempfile.TemporaryDirectory(prefix="kappadex-") as folder,
+        closing(Driver(Path(folder), **config)) as driver,
+    ):
+        yield driver
+
+
+@contextmanager
+def cluster() -> Iterator[dict[str, Any]]:
+    """The configuration of real Kafka, S3, PostgreSQL and Chroma, started on this machine."""
+    from devtools.services.chroma import Chroma
+    from devtools.services.kafka import Kafka
+    from devtools.services.postgres import Postgres
+    from devtools.services.s3 import s3_server
+    from tests.services import running
+
+    with ExitStack() as stack:
+        kafka, s3, postgres, chroma = (
+            stack.enter_context(running(each())) for each in (Kafka, s3_server, Postgres, Chroma)
+        )
+        yield {
+            "log": {"url": kafka.new_topic_url()},
+            "store": {"url": s3.new_bucket_url()},
+            "catalog": {"url": postgres.new_database_url()},
+            "vectors": {"url": chroma.url},
+        }
+
+
+def append(driver: Driver, changes: Iterator[dict[str, Any]]) -> float:
+    """Through the command. Returns its seconds."""
+    path = driver.folder / "changes.jsonl"
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps({"source": "app"} | change) + "\n" for change in changes)
+    seconds = command(driver, "append", path).seconds
+    path.unlink()
+    return seconds
+
+
+class Cost:
+    """Of a whole command. Memory is the peak of the process itself, and of its children together."""
+
+    seconds = megabytes = child_megabytes = 0.0
+    output = ""
+
+
+def command(driver: Driver, *words: object) -> Cost:
+    cost, started = Cost(), time.perf_counter()
+    process = driver.spawn(*words)
+    watched = psutil.Process(process.pid)
+    while process.poll() is None:
+        try:
+            cost.megabytes = max(cost.megabytes, watched.memory_info().rss / 1e6)
+            if time.perf_counter() - started > 1:
+                children = sum(child.memory_info().rss for child in watched.children())
+                cost.child_megabytes = max(cost.child_megabytes, children / 1e6)
+            process.wait(0.2)
+        except (psutil.Error, subprocess.TimeoutExpired):
+            pass
+    cost.seconds, cost.output = time.perf_counter() - started, process.output.read_text()
+    if process.returncode:
+        raise SystemExit(f"kappadex {words} failed:\n{cost.output}")
+    return cost
+
+
+def show(name: str, value: str) -> None:
+    print(f"{name:<62} {value}", flush=True)
+
+
+def show_latency(name: str, seconds: Sequence[float]) -> None:
+    p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+    show(name, f"p50 {p50:.1f} ms, p99 {p99:.1f} ms, worst {max(seconds) * 1000:.0f} ms (n = {len(seconds)})")

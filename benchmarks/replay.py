@@ -1,0 +1,161 @@
+"""How fast the log replays, and how close a warm rebuild comes to Chroma alone."""
+
+import hashlib
+import multiprocessing
+import resource
+import sqlite3
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from benchmarks.measuring import append, arguments, cluster, command, scratch, show, texts
+from kappadex.log.writer import write_changes
+from kappadex.projections.index import Index
+from kappadex.projections.vectors.chroma import CONFIGURATION
+from kappadex.replay.catching_up import await_accepted
+from kappadex.replay.collections import chroma_row, rows_query
+from kappadex.schema.changes import Change
+from kappadex.schema.events import Event
+from kappadex.schema.settings import Settings
+from kappadex.service.indexer import Indexer
+from tests.support.driver import Driver
+
+ENTITIES = 10_000
+
+
+def fill_log(driver: Driver, history: Path, events: int) -> None:
+    """Only each entity's last version has a payload, so a replay that fetched any other would fail."""
+    rounds, now = events // ENTITIES, datetime.now(UTC)
+    with Index(driver.settings) as index:
+        for version in range(1, rounds):
+            ref = hashlib.sha256(str(version).encode()).hexdigest()
+            fields = {
+                "source": "app",
+                "op": "upsert",
+                "version": version,
+                "occurred_at": now,
+                "logged_at": now,
+            }
+            index.log.append(
+                [Event(entity_id=str(n), payload_ref=ref, bulk=True, **fields) for n in range(ENTITIES)]
+            )
+        last = enumerate(texts(history, ENTITIES, 2))
+        changes = [Change(source="app", entity_id=str(n), text=text, version=rounds) for n, text in last]
+        write_changes(index.log, index.store, changes, bulk=True)
+
+
+def fold(settings: Settings) -> tuple[float, float]:
+    """Seconds for the accept flow to fold the whole log into an empty catalog, and the peak megabytes."""
+    started = time.perf_counter()
+    with Indexer.open(settings, ["accept"]) as indexer:
+        await_accepted(indexer.index, None, indexer.index.ends())
+        seconds = time.perf_counter() - started
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def show_fold(name: str, driver: Driver, events: int) -> None:
+    seconds, megabytes = apart(fold, driver.settings)
+    show(name, f"{events / seconds:,.0f} events/s, {megabytes:.0f} MB")
+
+
+def apart(function, *values):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *values).result()
+
+
+def mirror(driver: Driver) -> None:
+    with Index(driver.settings) as index:
+        index.mirror.flush()
+
+
+def measure_fold(history: Path, events: int) -> None:
+    for size in events // 5, events:
+        with scratch() as driver:
+            fill_log(driver, history, size)
+            show_fold(f"fold {size:,} events from the log", driver, size)
+            if size < events:
+                continue
+            mirror(driver)
+            driver.configure(catalog={"url": "sqlite:///second.db"})
+            show_fold(f"fold {size:,} events from the mirror", driver, size)
+            command(driver, "run", "--once")
+            show("history, as a whole command", f"{command(driver, 'history', 'app', '7').seconds:.2f} s")
+            for words in ["rebuild"], ["drill"]:
+                cost = command(driver, *words)
+                show(
+                    f"{words[0]} of that log, as a whole command",
+                    f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB",
+                )
+
+
+def measure_cluster(history: Path, events: int) -> None:
+    with cluster() as config, scratch(**config) as driver:
+        fill_log(driver, history, events)
+        mirror(driver)
+        show_fold(f"fold {events:,} events from S3 into PostgreSQL", driver, events)
+        driver.configure(catalog={"url": "sqlite:///second.db"})
+        show_fold(f"fold {events:,} events from S3 into SQLite", driver, events)
+
+
+def chroma_alone(settings: Settings) -> float:
+    """Seconds for embedded Chroma to take the live generation's rows, in its largest batches."""
+    import chromadb
+
+    with Index(settings) as index, index.catalog.read() as connection:
+        rows = [chroma_row(row) for row in connection.execute(rows_query(index.generation().tables))]
+    with tempfile.TemporaryDirectory() as folder:
+        client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
+        collection = client.create_collection(
+            "alone", {"hnsw": CONFIGURATION["hnsw"]}, embedding_function=None
+        )
+        started = time.perf_counter()
+        for start in range(0, len(rows), 5000):
+            ids, documents, metadatas, vectors = map(list, zip(*rows[start : start + 5000], strict=True))
+            collection.add(ids, vectors, metadatas, documents)
+        return time.perf_counter() - started
+
+
+def cached_vectors(driver: Driver) -> int:
+    with closing(sqlite3.connect(driver.settings.data_dir / "catalog.db")) as catalog:
+        return catalog.execute("SELECT count(*) FROM cache").fetchone()[0]
+
+
+def measure_rebuild(history: Path, documents: int, embedder: str) -> None:
+    with scratch(embedder={"type": embedder}) as driver:
+        append(
+            driver,
+            ({"entity_id": str(n), "text": text} for n, text in enumerate(texts(history, documents, 24))),
+        )
+        first = command(driver, "run", "--once").seconds
+        rows, cached = driver.json("status")["chunks"], cached_vectors(driver)
+        rebuild, alone = command(driver, "rebuild").seconds, apart(chroma_alone, driver.settings)
+        show(f"Chroma alone, {rows:,} rows", f"{rows / alone:,.0f} rows/s")
+        show(
+            f"first index ({embedder}), as a whole command",
+            f"{rows / first:,.0f} rows/s, {alone / first:.0%} of that",
+        )
+        show(
+            "warm rebuild, as a whole command", f"{rows / rebuild:,.0f} rows/s, {alone / rebuild:.0%} of that"
+        )
+        show("vectors that the rebuild added to the cache", str(cached_vectors(driver) - cached))
+
+
+def main() -> None:
+    parser = arguments(__doc__, ("fold", "rebuild", "cluster"))
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--documents", type=int, default=6000, help="for the rebuild; about 3 chunks each")
+    parser.add_argument("--embedder", choices=("onnx", "hash"), default="onnx")
+    options = parser.parse_args()
+    if "fold" in options.only:
+        measure_fold(options.history, options.events)
+    if "rebuild" in options.only:
+        measure_rebuild(options.history, options.documents, options.embedder)
+    if "cluster" in options.only:
+        measure_cluster(options.history, options.events)
+
+
+if __name__ == "__main__":
+    main()
