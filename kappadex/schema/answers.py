@@ -29,13 +29,21 @@ def _check_filter(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
-class Search(Model):
-    query: str = Field(min_length=1, max_length=limits.QUERY_CHARACTERS)
-    k: int = Field(10, ge=1, le=limits.K)
+class AsCaller(Model):
     tenant: Name | None = Field(None, description="Default: the key's tenant.")
     principals: list[Name] | None = Field(
         None, max_length=limits.READERS, description="Default: the key's principals."
     )
+
+
+class Wait(AsCaller):
+    after: str = Field(max_length=limits.TOKEN_CHARACTERS, description="A write's token.")
+    wait_seconds: float = Field(limits.WAIT_SECONDS, ge=0, le=limits.WAIT_SECONDS)
+
+
+class Search(AsCaller):
+    query: str = Field(min_length=1, max_length=limits.QUERY_CHARACTERS)
+    k: int = Field(10, ge=1, le=limits.K)
     where: Annotated[dict[str, Any], AfterValidator(_check_filter)] | None = None
     one_per_document: bool = False
     after: str | None = Field(None, max_length=limits.TOKEN_CHARACTERS, description="A write's token.")
@@ -76,7 +84,24 @@ class Writes(Report):
     stale: list[Write] = Field(default_factory=list, description="Below a version that was there first.")
 
 
+class Live(Report):
+    """What a business system said just now. It is not from the index."""
+
+    route: str
+    data: Any = None
+    error: str | None = None
+
+
 class Answer(Writes):
     hits: list[Hit]
+    live: list[Live] = Field(default_factory=list)
     generation: int
     published_position: dict[str, int]
+
+
+class Reconciled(Report):
+    missing: list[str] = Field(default_factory=list, description="Send these.")
+    behind: list[str] = Field(default_factory=list, description="The index has a lower version. Send these.")
+    deleted: list[str] = Field(default_factory=list, description="Only a higher version brings these back.")
+    extra: list[str] = Field(default_factory=list, description="Indexed, and not on the list.")
+    token: str | None = Field(None, description="Of the deletes, if extras were deleted.")

@@ -20,6 +20,7 @@ class Nothing(Model):
 class Audited(Model):
     actor: Name | None = None
     reason: Reason | None = None
+    event_id: Name | None = Field(None, description="A repeat with the same id has no second effect.")
 
 
 class InSource(Model):

@@ -1,7 +1,6 @@
 """For producers whose webhooks get lost: compares a full list of ids and versions with the index."""
 
 import sqlalchemy as sa
-from pydantic import Field
 
 from kappadex.projections.catalog.database import VALUES, fetch
 from kappadex.projections.catalog.entities import load_entities, present_entities
@@ -9,25 +8,17 @@ from kappadex.projections.catalog.facts import get_fact, set_fact
 from kappadex.projections.catalog.generations import get_generation
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted
+from kappadex.schema.answers import Reconciled
 from kappadex.schema.changes import Change
 from kappadex.schema.entities import Entity
 from kappadex.schema.errors import Refused
 from kappadex.schema.fold import rank_for, rank_of
 from kappadex.schema.reports import Done
 from kappadex.schema.requests import ConfirmDeletes, Reconcile
-from kappadex.schema.validation import Report
 from kappadex.service.capturing import CatalogCapture, release_hold
 from kappadex.service.grants import Grant
 from kappadex.service.writing import write
 from kappadex.sources.guard import check_mass_delete
-
-
-class Reconciled(Report):
-    missing: list[str] = Field(default_factory=list, description="Send these.")
-    behind: list[str] = Field(default_factory=list, description="The index has a lower version. Send these.")
-    deleted: list[str] = Field(default_factory=list, description="Only a higher version brings these back.")
-    extra: list[str] = Field(default_factory=list, description="Indexed, and not on the list.")
-    token: str | None = Field(None, description="Of the deletes, if extras were deleted.")
 
 
 def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
