@@ -93,7 +93,7 @@ def _accept(index: Index, connection: Connection, generation: Generation, batche
     _mark_due(index, connection, tables, before | effects.changed, effects)
     set_accepted(connection, generation.number, accepted)
     if generation.live:
-        announce(connection, generation.number, notices)
+        announce(connection, generation.number, notices, before)
         mark_erasures(connection, effects.erased)
         park_events(connection, malformed)
     return effects

@@ -55,9 +55,10 @@ feed = define(
     SHARED,
     "feed",
     {"sequence": INT},
-    {"kind": TEXT, "at": REAL, "generation": INT, "key": TEXT, "rank": TEXT},
+    {"kind": TEXT, "at": REAL, "generation": INT, "key": TEXT, "rank": TEXT, "readers": BYTES},
     narrow=False,
 )
+queries = define(SHARED, "queries", {"number": INT}, {"at": REAL, "record": BYTES}, narrow=False)
 api_keys = define(SHARED, "api_keys", {"digest": TEXT}, {"record": BYTES})
 sa.Index("erasures_remaining", erasures.c.remaining)
 
