@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
@@ -62,7 +63,7 @@ def _build(model: str, commit: str, source: Path, draft: Path, *, int8: bool) ->
     samples = calibration_samples(draft / TOKENIZER)
     config = _read(source / "config.json")
     pooling = _pooling(model, source)
-    graph, tables = _load_graph(model, commit, config)
+    graph, tables = _load_graph(model, commit, config, draft)
     if int8:
         graph = quantise(graph, tables, samples, draft, plain_bert=is_plain_bert(config))
     store_tables(graph.graph, tables, draft)
@@ -94,23 +95,20 @@ def _build(model: str, commit: str, source: Path, draft: Path, *, int8: bool) ->
     (draft / FACTS).write_text(facts.model_dump_json(), encoding="utf-8")
 
 
-def _load_graph(model: str, commit: str, config: dict[str, Any]) -> tuple[onnx.ModelProto, Tables]:
+def _load_graph(
+    model: str, commit: str, config: dict[str, Any], draft: Path
+) -> tuple[onnx.ModelProto, Tables]:
     for name in ("onnx/model.onnx", "model.onnx", "model.safetensors"):
         path = fetch(model, commit, [name + "*"]) / name
         if not path.is_file():
             continue
         if path.suffix == ".safetensors":
             return bert_graph(model, config, path)
-        graph = onnx.load(path, load_external_data=False)
-        # onnx refuses links, which is all that the hub's cache holds.
-        for tensor in graph.graph.initializer:
-            for entry in tensor.external_data:
-                if entry.key == "location" and not is_folder(model):
-                    blob = (path.parent / entry.value).resolve()
-                    entry.value = blob.name
-        onnx.load_external_data_for_model(
-            graph, str(path.parent if is_folder(model) else path.resolve().parent)
-        )
+        # Copied, since onnx refuses weights behind a link, which is all that the hub's cache holds.
+        with TemporaryDirectory(dir=draft) as scratch:
+            for file in path.parent.glob(path.name + "*"):
+                shutil.copyfile(file, Path(scratch) / file.name)
+            graph = onnx.load(Path(scratch) / path.name)
         return graph, lift_tables(graph.graph)
     raise BadInput(
         f"The model {model} has no onnx/model.onnx, model.onnx or model.safetensors.", hint=USE_TORCH

@@ -1,4 +1,4 @@
-"""`sentence-transformers`: any model of that library, on a GPU if there is one."""
+"""`sentence-transformers`: any text transformer of that library, on a GPU if there is one."""
 
 import threading
 from collections.abc import Sequence
@@ -33,6 +33,8 @@ def resolve(settings: EmbedderSettings) -> EmbedderSpec:
     else:
         revision = cached_commit(name, branch) or fetch(name, branch, ["*config.json"]).name
     model = _load(loader, name, revision)
+    if not hasattr(getattr(model, "tokenizer", None), "backend_tokenizer"):
+        raise BadInput(f"The model {name} is not a text transformer.", hint="Load it from your own embedder.")
     query_prefix, passage_prefix = prefixes(
         settings, {key: text for key, text in model.prompts.items() if text}
     )
