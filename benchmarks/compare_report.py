@@ -53,7 +53,7 @@ def table(title: str, results: list[Result]) -> str:
     for result in results:
         compared = [_cell(measure(result), _ratio(result, results, measure)) for measure in COMPARED.values()]
         rows.append([result.name, *compared, *(_cell(measure(result)) for measure in LISTED.values())])
-        facts = [f"model {result.phases['start']['model']}"] if result.phases else []
+        facts = [f"model: {result.phases['start']['model']}"] if result.phases else []
         if result.name == "pathway":
             facts.append("its own in-memory index in place of Chroma, and no embedding cache")
         if result.command_seconds:

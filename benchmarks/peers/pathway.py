@@ -10,6 +10,7 @@ import os
 import queue
 import threading
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,14 @@ def ask(k: int) -> list[dict[str, Any]]:
     return answer
 
 
+def run_engine(**options: Any) -> None:
+    try:
+        pw.run(**options)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)  # or the driver would wait for answers that cannot come
+
+
 def build(work: Path, real: bool) -> harness.Peer:
     if real:  # the default forward pass of 1024 texts is meant for GPUs
         embedder = SentenceTransformerEmbedder(harness.MODEL, call_kwargs={"batch_size": 32})
@@ -55,7 +64,7 @@ def build(work: Path, real: bool) -> harness.Peer:
     else:
         embedder = NullEmbedder()
     files = pw.io.fs.read(
-        f"{work}/docs/**/*", format="binary", with_metadata=True,
+        work / "docs", format="binary", with_metadata=True,
         autocommit_duration_ms=50, name="docs",
     )  # fmt: skip
     splitter = RecursiveSplitter(harness.CHUNK_CHARACTERS, 0, separators=["\n\n", "\n", " ", ""])
@@ -81,8 +90,7 @@ def build(work: Path, real: bool) -> harness.Peer:
     pw.io.subscribe(store.chunked_docs, on_chunk)
     pw.io.subscribe(store.retrieve_query(queries), on_answer)
     options = {"monitoring_level": pw.MonitoringLevel.NONE, "default_logging": False}
-    engine = threading.Thread(target=pw.run, kwargs=options, daemon=True)
-    engine.start()
+    threading.Thread(target=run_engine, kwargs=options, daemon=True).start()
     ask(1)  # engine start-up belongs to "start"
 
     def sync() -> None:
@@ -90,7 +98,7 @@ def build(work: Path, real: bool) -> harness.Peer:
         wanted = {(path, int(s.st_mtime), s.st_size) for path, s in stats.items()}
         deadline = time.monotonic() + TIMEOUT
         while {key for key, n in list(seen.items()) if n > 0} != wanted:
-            if not engine.is_alive() or time.monotonic() > deadline:
+            if time.monotonic() > deadline:
                 raise RuntimeError("Pathway did not catch up with the folder")
             time.sleep(0.01)
         ask(1)
