@@ -35,6 +35,14 @@ def open_replay(log: EventLog, store: Store, offsets: Offsets, *, mirror_only: b
     return _Replay(None if mirror_only else log, store, offsets)
 
 
+def check_mirror(store: Store) -> None:
+    """Read every segment. Raises Damaged with the first that is missing or fails its hash."""
+    for epoch in read_epochs(store):
+        for stream, end in epoch_ends(store, epoch.epoch, epoch.partitions).items():
+            for _ in _mirrored_pages(store, stream, 0, end):
+                pass
+
+
 def compare_with_mirror(log: EventLog, store: Store, until: Offsets) -> list[str]:
     """Describe where the mirror and what the log still holds disagree, below `until`."""
     named: list[str] = []

@@ -27,7 +27,7 @@ def write_changes(
     for change in changes:
         ref = None
         if change.op == "upsert":
-            ref, encoded = encode_payload(_payload(change), _salt(change))
+            ref, encoded = encode_payload(payload_of(change), _salt(change))
             objects[payload_key(change.entity.key, ref)] = encoded
         refs.append(ref)
     if objects:
@@ -37,7 +37,7 @@ def write_changes(
     return list(map(Logged, events, log.append(events)))
 
 
-def _payload(change: Change) -> Payload:
+def payload_of(change: Change) -> Payload:
     media_type = change.media_type or TEXT
     if change.text is not None and change.media_type:
         media_type = f"{media_type.partition(';')[0].strip()}; charset=utf-8"

@@ -7,6 +7,7 @@ import orjson
 import sqlalchemy as sa
 
 from kappadex.log.payloads import fetch_payload
+from kappadex.log.store import Store
 from kappadex.projections.catalog.generations import list_generations, live_of
 from kappadex.projections.chunking.factory import resolve_chunker
 from kappadex.projections.embed.differences import embedder_differences
@@ -57,8 +58,8 @@ def save_spec(index: Index, spec: Spec) -> None:
         index.store.put({LIVE_SPEC: encoded})
 
 
-def saved_spec(index: Index) -> Spec | None:
-    encoded = index.store.get(LIVE_SPEC)
+def saved_spec(store: Store) -> Spec | None:
+    encoded = store.get(LIVE_SPEC)
     if encoded is None:
         return None
     try:

@@ -19,7 +19,9 @@ from kappadex.projections.catalog.failures import forget_failures
 from kappadex.projections.catalog.generations import get_generation, list_generations
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
+from kappadex.replay.catching_up import await_accepted
 from kappadex.replay.collections import drop_stray_collections, refill
+from kappadex.replay.rereading import remember_erased
 from kappadex.schema.fold import payload_ref_of, rank_of
 
 _APPEND_SECONDS = 600
@@ -53,6 +55,9 @@ def erase_marked(index: Index) -> None:
 
 def _remove_payloads(index: Index, floors: dict[str, str]) -> None:
     listed = [each for key in floors for each in list_payloads(index.store, key)]
+    old = time.time() - _APPEND_SECONDS
+    await_accepted(index, None, index.ends())  # an event that is still in the backlog may name one of them
+    remember_erased(index, list(floors))
     with index.catalog.read() as connection:
         history = get_generation(connection).tables.history.c
         upserts = sa.select(history.key, history.content).where(
@@ -63,7 +68,7 @@ def _remove_payloads(index: Index, floors: dict[str, str]) -> None:
             (erased if rank_of(content) <= floors[key] else kept).add(
                 payload_key(key, payload_ref_of(content))
             )
-    abandoned = {each.key for each in listed if each.modified_at < time.time() - _APPEND_SECONDS}
+    abandoned = {each.key for each in listed if each.modified_at < old}
     # Even with nothing to remove, this clears what a crash left half written.
     index.store.remove(sorted(((erased & {each.key for each in listed}) | abandoned) - kept))
 

@@ -17,6 +17,8 @@ from kappadex.projections.catalog.failures import printable
 from kappadex.projections.catalog.tables import source_state
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted
+from kappadex.replay.rereading import news, rereads
+from kappadex.replay.source_state import adopt_state, count_commit
 from kappadex.schema.changes import Change
 from kappadex.schema.entities import Entity
 from kappadex.service.appending import BULK_CHANGES, append, with_defaults
@@ -30,15 +32,19 @@ _PROBLEMS_SHOWN = 100
 class CatalogCapture:
     """The Capture that keeps a source's state in the catalog."""
 
-    def __init__(self, index: Index, name: str) -> None:
+    def __init__(self, index: Index, name: str, epoch: int = 0) -> None:
         self._index = index
         self._mine = source_state.c.source == name
         self._reported: object = None
         self.name = name
-        self.epoch = index.log.epoch
+        self.epoch = epoch
+        self.sent: set[str] | None = None
+        """While the source reconciles with the log: the entities that it has changed."""
 
     def commit(self, changes: Sequence[Change], state: Mapping[str, Any] | None = None) -> list[Logged]:
         filled = [with_defaults(self._index.settings, change, readers=True) for change in changes]
+        if filled and rereads(self._index.settings, self.name):
+            filled = news(self._index, filled, self.sent)
         logged = list(append(self._index, filled, bulk=len(filled) > BULK_CHANGES))
         if state:
             entries = {_encode(name): value for name, value in state.items()}
@@ -53,6 +59,7 @@ class CatalogCapture:
                     if value is not None
                 ]
                 put(connection, source_state, rows)
+                count_commit(connection, self.name)
         return logged
 
     def get(self, keys: Sequence[str]) -> dict[str, Any]:
@@ -110,9 +117,7 @@ class SourceRunner:
     def sync(self) -> None:
         source, capture = self._open()
         if source:
-            source.sync(capture, self._index.stop)
-        if source and not self._index.stop.is_set():
-            release_hold(self._index, self._name)
+            self._sync(source, capture)
         self._index.report(self.part, None)
 
     def follow(self) -> None:
@@ -122,13 +127,30 @@ class SourceRunner:
         else:
             self._index.stop.wait()
 
+    def _sync(self, source: Source, capture: CatalogCapture) -> None:
+        index, fact = self._index, f"reconciled/{self._name}"
+        with index.catalog.read() as connection:
+            reconciled = get_fact(connection, fact) == capture.epoch
+        if not reconciled and rereads(index.settings, self._name):
+            await_accepted(index, None, index.ends())
+            capture.sent = set() if next(present_entities(index.catalog, self._name), None) else None
+        try:
+            source.sync(capture, index.stop)
+        finally:
+            capture.sent = None
+        if not index.stop.is_set():
+            release_hold(index, self._name)
+            if not reconciled:
+                with index.catalog.write() as connection:
+                    set_fact(connection, fact, capture.epoch)
+
     def _open(self) -> tuple[Source | None, CatalogCapture]:
         if self._opened is None:
             settings = self._index.settings
             ignore = [settings.data_dir, *([Path(settings.store.url)] if settings.store.url else [])]
             self._opened = (
                 open_source(settings.sources[self._name], ignore=ignore),
-                CatalogCapture(self._index, self._name),
+                CatalogCapture(self._index, self._name, adopt_state(self._index, self._name)),
             )
         return self._opened
 

@@ -93,6 +93,8 @@ class _Collections:
 
 def _give_first_spec(index: Index, ended: threading.Event) -> None:
     """The first documents choose the model, so this waits for the sources' first scans."""
+    # A catalog that was lost comes back with the spec that it had.
+    saved = None if index.generation().record.spec else saved_spec(index.store)
     while not ended.is_set():
         seen = index.pulse.count
         with index.catalog.read() as connection:
@@ -106,7 +108,7 @@ def _give_first_spec(index: Index, ended: threading.Event) -> None:
             )
             oldest = oldest_change(connection, live.tables, "since")
         embedder = index.settings.embedder
-        chosen = embedder.model is not None or embedder.type not in FILE_TYPES
+        chosen = saved or embedder.model is not None or embedder.type not in FILE_TYPES
         if chosen or (
             oldest is not None
             and (
@@ -115,8 +117,7 @@ def _give_first_spec(index: Index, ended: threading.Event) -> None:
                 or (index.scanned.is_set() and not lag(accepted, index.ends()))
             )
         ):
-            # A catalog that was lost comes back with the spec that it had.
-            spec = saved_spec(index) or resolve_spec(index)
+            spec = saved or resolve_spec(index)
             save_spec(index, spec)
             with index.catalog.write() as connection:
                 if get_generation(connection, live.number).record.spec is None:
