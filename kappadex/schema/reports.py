@@ -97,6 +97,27 @@ class Status(Report):
     last_drill: Check | None
     breaches: list[str] = Field(description="The freshness objectives that are not met.")
 
+    def lacks(self, part: str) -> bool:
+        return any(problem.part == part for problem in self.problems)
+
+
+class Point(Report):
+    """A moment of the dashboard's curves. Percentiles and calls cover the time since the point before."""
+
+    at: float
+    lag_events: int | None
+    pending: int
+    oldest_wait_seconds: float
+    edit_seconds: float | None = Field(description="The 95th percentile of freshness.")
+    delete_seconds: float | None = Field(description="The same, for deletes and revocations.")
+    calls_per_second: dict[str, float] = Field(description="To the embedder, by outcome.")
+
+
+class Curves(Report):
+    points: list[Point]
+    edit_seconds: float = Field(description="The objective.")
+    delete_seconds: float = Field(description="The objective.")
+
 
 class Exported(Named):
     version: int

@@ -1,12 +1,15 @@
 """What the flows count and trace. Does nothing until `run` sets OpenTelemetry up."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from opentelemetry import metrics, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-_FRESHNESS_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+FRESHNESS_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+EMBEDDER_OUTCOMES = ("ok", "throttled", "error")
+_DOCUMENT_OUTCOMES = ("published", "coalesced", "stale", "repeat", "dropped", "conflict", "failed")
 
 _meter = metrics.get_meter("kappadex")
 _tracer = trace.get_tracer("kappadex")
@@ -14,12 +17,28 @@ _propagator = TraceContextTextMapPropagator()
 _documents = _meter.create_counter("kappadex.documents", description="Document versions by outcome.")
 _chunks = _meter.create_counter("kappadex.cache.lookups", description="Chunks that needed a vector.")
 _tokens = _meter.create_counter("kappadex.tokens", description="Tokens embedded, and saved by the cache.")
+_requests = _meter.create_counter(
+    "kappadex.embedder.requests", description="Calls to the embedding model, by outcome."
+)
 _freshness = _meter.create_histogram(
     "kappadex.freshness",
     unit="s",
     description="From a source's change to its effect on searches.",
-    explicit_bucket_boundaries_advisory=_FRESHNESS_BOUNDS,
+    explicit_bucket_boundaries_advisory=FRESHNESS_BOUNDS,
 )
+
+
+def start_at_zero() -> None:
+    """Prometheus sees no increase in a series that appears with its first failures already counted."""
+    count_documents(dict.fromkeys(_DOCUMENT_OUTCOMES, 0))
+    for cached in True, False:
+        count_vectors(cached=cached, chunks=0, tokens=0)
+    for outcome in EMBEDDER_OUTCOMES:
+        count_request(outcome, 0)
+
+
+def count_request(outcome: str, count: int = 1) -> None:
+    _requests.add(count, {"outcome": outcome})
 
 
 def count_documents(outcomes: Mapping[str, int]) -> None:
@@ -37,6 +56,16 @@ def record_freshness(kind: str, changed_at: Iterable[float]) -> None:
     now, attributes = time.time(), {"kind": kind}
     for moment in changed_at:
         _freshness.record(max(0.0, now - moment), attributes)
+
+
+@contextmanager
+def trace_append(source: str, changes: int) -> Iterator[str | None]:
+    """Gives the events their traceparent. It is a step of the request's trace, and starts a source's."""
+    attributes: dict[str, str | int] = {"kappadex.source": source, "kappadex.changes": changes}
+    with _tracer.start_as_current_span(
+        "append", kind=trace.SpanKind.PRODUCER, attributes=attributes, record_exception=False
+    ):
+        yield current_traceparent()
 
 
 def current_traceparent() -> str | None:
