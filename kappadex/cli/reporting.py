@@ -1,6 +1,7 @@
 """Progress and log lines, on standard error."""
 
 import logging
+import os
 import sys
 import threading
 import time
@@ -12,34 +13,48 @@ from kappadex.cli.text import duration, plain
 from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.generations import accepted_offsets, list_generations
 from kappadex.projections.index import Index
-from kappadex.schema.errors import KappadexError
+from kappadex.schema.errors import BadInput, KappadexError
 from kappadex.schema.positions import lag, load_offsets
 from kappadex.service.loops import start
+from kappadex.telemetry.logs import Lines, json_line, log_the_uncaught, stack_of
+
+logger = logging.getLogger("kappadex")
 
 _CLEAR = "\r\x1b[K"
 _RATE_SECONDS = 30
+_FORMAT = "KAPPADEX_LOG_FORMAT"
 
 
-class _Lines(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return f"{_CLEAR * sys.stderr.isatty()}{plain(record.getMessage())}"
+def log_to_stderr(*, standing: bool = False) -> None:
+    """The first call chooses the format: JSON lines for a standing process whose output no terminal shows."""
+    if logger.handlers:
+        return
+    style = os.environ.get(_FORMAT) or ("json" if standing and not sys.stderr.isatty() else "text")
+    if style not in ("json", "text"):
+        raise BadInput(f"{_FORMAT} is neither json nor text.")
+    render = json_line if style == "json" else _text_line
+    logger.addHandler(Lines(render, logging.INFO))
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # Not on the root: the clients that log each retry stay quiet, and their outage is reported once.
+    logging.lastResort = Lines(render, logging.WARNING)
+    if style == "json":
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if standing:
+        log_the_uncaught()
 
 
-def log_to_stderr() -> None:
-    logger = logging.getLogger("kappadex")
-    if not logger.handlers:
-        handler = logging.StreamHandler()
-        handler.setFormatter(_Lines())
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
+def _text_line(record: logging.LogRecord) -> str:
+    lines = record.getMessage().strip(), *stack_of(record)
+    return _CLEAR * sys.stderr.isatty() + "\n".join(map(plain, lines))
 
 
 class Meter:
     """A terminal gets one line that is rewritten, and anything else a line now and then. Short work shows nothing."""
 
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
+        log_to_stderr()
+        self._terminal = sys.stderr.isatty() and os.environ.get(_FORMAT) != "json"
         self._label = ""
         self._samples: deque[tuple[float, int]] = deque()
         self._shown_at = 0.0
@@ -59,12 +74,10 @@ class Meter:
             f", {rate:,.{0 if rate >= 10 else 1}f} a second, {duration(left / rate)} left" if rate > 0 else ""
         )
         line = f"{label}: {done:,} of {done + left:,} {unit}{pace}"
-        print(
-            _CLEAR + line if self._terminal else line,
-            end="" if self._terminal else "\n",
-            file=sys.stderr,
-            flush=True,
-        )
+        if self._terminal:
+            print(_CLEAR + line, end="", file=sys.stderr, flush=True)
+        else:
+            logger.info("%s", line, extra={"done": done, "left": left})
         self._shown_at = now
 
     def clear(self) -> None:

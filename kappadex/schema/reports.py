@@ -57,6 +57,9 @@ class GenerationStatus(Report):
     created_at: datetime
     served_until: datetime | None
     spec: Spec | None
+    collection: str | None = Field(
+        None, description="In lists: its name on the Chroma server or, embedded, its folder under `chroma`."
+    )
     error: str | None
 
 

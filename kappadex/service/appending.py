@@ -12,7 +12,7 @@ from kappadex.schema.errors import Outage
 from kappadex.schema.limits import MIB
 from kappadex.schema.positions import Offsets, Stream, lag
 from kappadex.schema.settings import Settings
-from kappadex.telemetry.instruments import current_traceparent
+from kappadex.telemetry.instruments import trace_append
 
 BULK_CHANGES = 16
 _SLICE_CHANGES = 200
@@ -39,7 +39,8 @@ def append(index: Index, changes: Iterable[Change], *, bulk: bool) -> Iterator[L
     for piece in _slices(changes):
         if written:
             _slow_down(index, written)
-        logged = write_changes(index.log, index.store, piece, bulk=bulk, traceparent=current_traceparent())
+        with trace_append(piece[0].source, len(piece)) as traceparent:
+            logged = write_changes(index.log, index.store, piece, bulk=bulk, traceparent=traceparent)
         written |= {position.stream: position.offset + 1 for _, position in logged}
         yield from logged
     if bulk:

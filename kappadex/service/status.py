@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from kappadex.log.event_log import Page
 from kappadex.log.replay_reader import open_replay
 from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.due import has_backlog, oldest_change
@@ -31,6 +32,9 @@ from kappadex.schema.requests import Nothing
 from kappadex.service.checks import QUARTER_SECONDS, last_check
 from kappadex.service.grants import Grant
 
+_PEEK_EVENTS = 16
+_PEEK_SECONDS = 3
+
 
 def status(index: Index, grant: Grant, request: Nothing) -> Status:
     return read_status(index)
@@ -40,7 +44,7 @@ def generations(index: Index, grant: Grant, request: Nothing) -> Generations:
     ends = index.ends()
     with index.catalog.read() as connection:
         known = list_generations(connection).values()
-        return Generations(generations=[describe_generation(connection, each, ends) for each in known])
+        return Generations(generations=[_describe(index, connection, each, ends) for each in known])
 
 
 def read_status(index: Index) -> Status:
@@ -51,7 +55,7 @@ def read_status(index: Index) -> Status:
         known = list_generations(connection)
         live, now = live_of(known), time.time()
         accepted, spec = accepted_offsets(connection, live.number), live.record.spec
-        described = {number: describe_generation(connection, each, ends) for number, each in known.items()}
+        described = {number: _describe(index, connection, each, ends) for number, each in known.items()}
         recorded = get_facts(connection, PROBLEM)
         sources = _sources(index, connection, live, recorded)
         problems += [
@@ -89,6 +93,15 @@ def read_status(index: Index) -> Status:
                 index, max(pending_seconds, unaccepted_seconds), unaccepted_seconds, recorded, problems
             ),
         )
+
+
+def _describe(
+    index: Index, connection: Connection, generation: Generation, ends: Offsets
+) -> GenerationStatus:
+    described = describe_generation(connection, generation, ends)
+    prefix = f"kappadex.{get_fact(connection, 'index_id')}." if index.settings.vectors.url else ""
+    described.collection = generation.record.collection and prefix + generation.record.collection
+    return described
 
 
 def describe_generation(connection: Connection, generation: Generation, ends: Offsets) -> GenerationStatus:
@@ -145,18 +158,30 @@ def _sources(
 
 
 def _unaccepted_seconds(index: Index, accepted: Offsets, ends: Offsets) -> float:
-    behind = {
+    """Each stream that is behind is looked at, since one process of several may be the stuck one."""
+    unseen = {
         stream: accepted.get(stream, 0) for stream, end in ends.items() if accepted.get(stream, 0) < end
     }
-    if not behind:
-        return 0.0
     oldest = now = time.time()
-    with suppress(KappadexError), closing(open_replay(index.log, index.store, behind)) as reader:
-        for page in reader.read(len(behind), 1):
-            for record in page.records[:1]:
-                event = decode_event(record.value)
-                oldest = min(oldest, (event.logged_at or event.occurred_at).timestamp())
+    with suppress(KappadexError):
+        while unseen and time.time() < now + _PEEK_SECONDS:
+            with closing(open_replay(index.log, index.store, unseen)) as reader:
+                for page in reader.read(_PEEK_EVENTS * len(unseen), 1):
+                    logged_at = _first_time(page)
+                    oldest = min(oldest, logged_at or now)
+                    if logged_at or page.end >= ends[page.stream]:
+                        unseen.pop(page.stream, None)
+                    elif page.stream in unseen:
+                        unseen[page.stream] = page.end
     return now - oldest
+
+
+def _first_time(page: Page) -> float | None:
+    for record in page.records:
+        with suppress(KappadexError):  # what is malformed has no time, and must not hide what waits behind it
+            event = decode_event(record.value)
+            return (event.logged_at or event.occurred_at).timestamp()
+    return None
 
 
 def _breaches(

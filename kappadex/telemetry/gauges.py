@@ -31,6 +31,9 @@ GAUGES = {
     "lag.events": Gauge(
         "Events in the log that are not accepted yet.", lambda s: None if s.lacks("log") else s.lag_events
     ),
+    "log.events": Gauge(
+        "Events ever logged.", lambda s: None if s.lacks("log") else sum(s.log_position.values())
+    ),
     "pending.documents": Gauge("Accepted documents that wait to be built.", lambda s: s.pending),
     "failed": Gauge("Parked documents and events.", lambda s: s.failed),
     "oldest_wait": Gauge(

@@ -63,18 +63,16 @@ def trace_append(source: str, changes: int) -> Iterator[str | None]:
     """Gives the events their traceparent. It is a step of the request's trace, and starts a source's."""
     attributes: dict[str, str | int] = {"kappadex.source": source, "kappadex.changes": changes}
     with _tracer.start_as_current_span(
-        "append", kind=trace.SpanKind.PRODUCER, attributes=attributes, record_exception=False
-    ):
-        yield current_traceparent()
-
-
-def current_traceparent() -> str | None:
-    """The running span, for an event to carry through the log."""
-    if not trace.get_current_span().get_span_context().trace_flags.sampled:
-        return None
-    carrier: dict[str, str] = {}
-    _propagator.inject(carrier)
-    return carrier["traceparent"]
+        "append",
+        kind=trace.SpanKind.PRODUCER,
+        attributes=attributes,
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        carrier: dict[str, str] = {}
+        if span.is_recording():
+            _propagator.inject(carrier)
+        yield carrier.get("traceparent")
 
 
 def trace_step(name: str, traceparents: Iterable[str | None], started_at: float) -> None:

@@ -4,17 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from opentelemetry import metrics
 
 from kappadex.projections.embed.embedder import Vector
 from kappadex.schema.errors import BadDocument, Outage
+from kappadex.telemetry.instruments import count_request
 
 Encode = Callable[[Sequence[str]], ArrayLike]
 """One row a text. Raises BadDocument if the model rejects any of them."""
-
-_requests = metrics.get_meter("kappadex").create_counter(
-    "kappadex.embedder.requests", description="Calls to the embedding model, by outcome."
-)
 
 
 class Throttled(Outage):
@@ -32,7 +28,7 @@ def call(encode: Encode, texts: Sequence[str], dimension: int | None) -> list[Ve
         outcome = "throttled"
         raise
     finally:
-        _requests.add(1, {"outcome": outcome})
+        count_request(outcome)
 
 
 def isolate(

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from kappadex.schema.errors import BadInput, Outage
 
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the hub reads it once, on import
+
 CONFIG_FILES = ("*config.json", "config_sentence_transformers.json", "modules.json", "tokenizer.json")
 _SHAPING_SUFFIXES = (".json", ".txt", ".model", ".onnx", ".onnx_data", ".data", ".safetensors", ".bin")
 
