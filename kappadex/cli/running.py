@@ -1,8 +1,10 @@
 """`run`."""
 
 import logging
+import os
 import signal
 import socket
+import time
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -21,6 +23,8 @@ from kappadex.service.loops import start
 
 logger = logging.getLogger(__name__)
 
+_STOP_SECONDS = 20
+
 
 def run(options: Namespace) -> int:
     log_to_stderr()
@@ -29,10 +33,10 @@ def run(options: Namespace) -> int:
         settings = with_folder(settings, Path(options.folder))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if options.once:
-        if options.role:
-            raise BadInput("--once runs every role, so it takes no --role.")
+        if options.role or options.process:
+            raise BadInput("--once runs every role in one process, so it takes no --role and no --process.")
         return _once(options, settings)
-    return _standing(settings, options.role or ROLES)
+    return _standing(settings, options.role or ROLES, options.process)
 
 
 def _once(options: Namespace, settings: Settings) -> int:
@@ -49,14 +53,14 @@ def _once(options: Namespace, settings: Settings) -> int:
     return 1 if status.failed or unread else 0
 
 
-def _standing(settings: Settings, roles: Sequence[str]) -> int:
+def _standing(settings: Settings, roles: Sequence[str], process: int) -> int:
     if not settings.vectors.url and ("api" in roles) != ("index" in roles):
         raise BadInput(
             "With embedded Chroma, the roles index and api share one process.", hint="Set [vectors] url."
         )
     with (
         suppress(KeyboardInterrupt),
-        Indexer.open(settings, roles, standing=True) as indexer,
+        Indexer.open(settings, roles, process=process, standing=True) as indexer,
         ExitStack() as stack,
     ):
         index = indexer.index
@@ -78,7 +82,13 @@ def _stop_on_signals(index: Index) -> None:
     def stop(*_: object) -> None:
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, signal.SIG_DFL)
-        start("stop", index.stop.set)  # the main thread may be inside the event's lock
+        start("stop", stop_in_time)  # the main thread may be inside the event's lock
+
+    def stop_in_time() -> None:
+        index.stop.set()
+        time.sleep(_STOP_SECONDS)
+        logger.warning("Stopping without waiting longer for a service that does not answer. Nothing is lost.")
+        os._exit(1)
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop)

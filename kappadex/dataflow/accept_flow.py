@@ -23,6 +23,7 @@ from kappadex.projections.index import Index
 T = TypeVar("T")
 
 _IDLE_SECONDS = 0.1
+_CLUSTER_IDLE_SECONDS = 0.04
 
 
 def accept_flow(
@@ -57,8 +58,9 @@ def accept_flow(
     def poll() -> list[Delivery]:
         nonlocal read_at
         # A blocked source holds up the timers of the step behind it, and what other processes send to it.
-        soon = lease.share.slots > 1 or time.monotonic() - read_at < 2 * window_seconds
-        deliveries = persist("log", lambda: follower.poll(0.005 if soon else _IDLE_SECONDS))
+        soon = time.monotonic() - read_at < 2 * window_seconds
+        idle_seconds = _IDLE_SECONDS if lease.share.slots == 1 else _CLUSTER_IDLE_SECONDS
+        deliveries = persist("log", lambda: follower.poll(0.005 if soon else idle_seconds))
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 

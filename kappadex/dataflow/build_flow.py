@@ -1,6 +1,7 @@
 """The build flow: due entities ► prepare ► embed ► write ► publish."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import bytewax.operators as op
@@ -15,7 +16,7 @@ from kappadex.projections.build.work import Batch
 from kappadex.projections.build.writing import write
 from kappadex.projections.catalog.leases import Fenced, Lease
 from kappadex.projections.index import Index
-from kappadex.schema.errors import KappadexError
+from kappadex.schema.errors import KappadexError, Outage
 from kappadex.schema.positions import Offsets
 
 Item = Batch | None
@@ -28,7 +29,7 @@ def build_flow(
     """Once `ended` says so, it takes no more work, and ends when what it has is through."""
     embedding = Embedding(index)
     scheduler = Scheduler(index, lease.share, start, embedding.available)
-    idle_seconds = 0.2 if lease.share.slots == 1 else 0.02
+    idle_seconds = 0.2 if lease.share.slots == 1 else 0.05
     seen = -1
 
     def pull() -> list[Item]:
@@ -57,7 +58,8 @@ def build_flow(
     def finish(batches: list[Item]) -> None:
         for batch in filter(None, batches):
             attempt(partial(publish, index, lease), batch)
-            scheduler.finish(batch)
+            with suppress(Outage):  # only a note about the rate is lost
+                scheduler.finish(batch)
 
     overlaps: list[Overlap[Batch]] = []
 

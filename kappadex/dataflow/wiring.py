@@ -3,14 +3,28 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from bytewax.dataflow import Dataflow
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 from bytewax.outputs import DynamicSink, StatelessSinkPartition
+from bytewax.run import cli_main
 
 T = TypeVar("T")
 
 _AT_ONCE = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def run_flow(
+    make: Callable[[Callable[[], bool], Callable[[Exception], None]], Dataflow],
+    ended: Callable[[], bool],
+    **cluster: Any,
+) -> None:
+    """Run `make(ended, fail)` to its end. An error given to `fail` ends it cleanly, and is then raised."""
+    errors: list[Exception] = []
+    cli_main(make(lambda: bool(errors) or ended(), errors.append), **cluster)  # type: ignore[no-untyped-call]
+    if errors:
+        raise errors[0]
 
 
 class PollSource(DynamicSource[T], StatelessSourcePartition[T]):

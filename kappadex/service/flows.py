@@ -1,90 +1,129 @@
-"""Runs the two flows, and the upkeep that goes with them, for as long as this process holds its lease."""
+"""Runs the two flows, and the upkeep that goes with them, whenever this process holds a lease.
 
-import itertools
+Each starts afresh in every term and by itself, so a build that is slow to end holds up no delete.
+"""
+
 import logging
+import secrets
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-
-from bytewax.dataflow import Dataflow
-from bytewax.run import cli_main
+from functools import partial
+from typing import NamedTuple
 
 from kappadex.dataflow.accept_flow import accept_flow
-from kappadex.projections.catalog.due import Share
-from kappadex.projections.catalog.leases import LEASE_SECONDS, Fenced, Lease
+from kappadex.dataflow.wiring import run_flow
+from kappadex.projections.catalog.leases import LEASE_SECONDS, Fenced, Lease, Seat, hold, release
+from kappadex.projections.catalog.opening import check_origin
 from kappadex.projections.index import Index
 from kappadex.schema.errors import Outage
-from kappadex.service.loops import start
+from kappadex.schema.positions import Offsets
+from kappadex.service.loops import repeat, start
+from kappadex.service.scopes import Scope
 
 logger = logging.getLogger(__name__)
 
+_LOOK_SECONDS = 0.25
 
-def run_flows(index: Index, share: Share, *, building: bool, standing: bool) -> None:
-    """One term: from taking the lease until the process stops, or something calls for a fresh start.
 
-    Without `building`, only the log is accepted. A `standing` process also does the scheduled work.
+class Term(NamedTuple):
+    lease: Lease
+    ended: threading.Event
+
+
+def run_flows(index: Index, seat: Seat, *, building: bool, standing: bool) -> None:
+    """Until the process stops. Without `building`, only the log is accepted.
+
+    A `standing` process also does the scheduled work.
     """
-    lease, ended, errors = Lease(share), threading.Event(), list[Exception]()
-    start_offsets = index.ends()
-    if not _take(index, lease):
-        return
-
-    def fail(error: Exception) -> None:
-        errors.append(error)
-        ended.set()
-        index.pulse.beat()
-
-    def run(make: Callable[[], Dataflow]) -> None:
-        try:
-            cli_main(make())  # type: ignore[no-untyped-call]
-        except Exception as error:
-            fail(error)
-
-    threads = [start("accept", lambda: run(lambda: accept_flow(index, lease, ended.is_set, fail)))]
-    try:
-        if building:
-            from kappadex.dataflow.build_flow import build_flow
-            from kappadex.service.upkeep import start_upkeep
-
-            threads += start_upkeep(index, share, start_offsets, ended, standing=standing)
-            threads.append(
-                start(
-                    "build", lambda: run(lambda: build_flow(index, lease, start_offsets, ended.is_set, fail))
-                )
-            )
-        _hold(index, lease, ended, fail)
-    finally:
-        ended.set()
-        index.pulse.beat()
-        for thread in threads:
-            thread.join()
-        with suppress(Outage), index.catalog.write() as connection:
-            lease.release(connection)
-    if errors:
-        raise errors[0]
+    start_offsets, tenure = index.ends(), _Tenure(index, seat)
+    check_origin(index.catalog, index.store)
+    index.report("flows", None)
+    works: dict[str, Callable[[Term], None]] = {"accept flow": partial(_accept, index)}
+    if building:
+        works["build flow"] = partial(_build, index, start_offsets)
+        works["upkeep"] = partial(_upkeep, index, start_offsets, standing)
+    threads = [
+        start(part, partial(repeat, index, part, partial(tenure.serve, part, work), 0, index.stop))
+        for part, work in works.items()
+    ]
+    repeat(index, "lease", tenure.keep, _LOOK_SECONDS, index.stop)
+    tenure.end_term()
+    for thread in threads:
+        thread.join()
+    with suppress(Outage), index.catalog.write() as connection:
+        release(connection, tenure.holder)
 
 
-def _take(index: Index, lease: Lease) -> bool:
-    """Stand by until the lease is free. The owner of an embedded Chroma knows that no other is alive."""
-    for attempt in itertools.count():
+class _Tenure:
+    """This process's lease, from term to term."""
+
+    def __init__(self, index: Index, seat: Seat) -> None:
+        self.holder = secrets.token_hex(8)
+        self._index = index
+        self._seat = seat
+        self._term: Term | None = None
+        self._asked_at: float | None = None
+
+    def keep(self) -> None:
+        index, term, first = self._index, self._term, self._asked_at is None
+        if time.monotonic() - (self._asked_at or -LEASE_SECONDS) < (LEASE_SECONDS / 5 if term else 0.5):
+            if term is None or not index.settings.vectors.url:
+                return
+            with index.catalog.read() as connection:
+                if term.lease.current(connection):
+                    return
         with index.catalog.write() as connection:
-            if lease.take(connection, force=not index.settings.vectors.url):
-                return True
-        if attempt == 0:
+            # The owner of an embedded Chroma knows that the one before it is dead.
+            lease = hold(connection, self._seat, self.holder, force=first and not index.settings.vectors.url)
+        self._asked_at = time.monotonic()
+        if lease is None and (first or term):
             logger.info("Standing by: another process holds the lease on indexing.")
-        if index.stop.wait(0.5):
-            break
-    return False
+        if lease != (term and term.lease):
+            self.end_term()
+            self._term = lease and Term(lease, threading.Event())
+            index.pulse.beat()
+            if lease and (self._seat.slots > 1 or not first):
+                logger.info("Indexing as process %d of those up: %s.", self._seat.slot, list(lease.members))
+
+    def end_term(self) -> None:
+        if self._term:
+            self._term.ended.set()
+        self._index.pulse.beat()
+
+    def serve(self, part: str, work: Callable[[Term], None]) -> None:
+        """Do the work for one term, if there is one."""
+        seen, term = self._index.pulse.count, self._term
+        if term is None or term.ended.is_set():
+            self._index.pulse.wait(seen, _LOOK_SECONDS)
+            return
+        self._index.report(part, None)
+        with suppress(Fenced):
+            work(term)
+        term.ended.wait()
 
 
-def _hold(index: Index, lease: Lease, ended: threading.Event, fail: Callable[[Exception], None]) -> None:
-    renewed_at = time.monotonic()
-    while not index.stop.wait(0.25) and not ended.is_set():
-        if time.monotonic() - renewed_at > LEASE_SECONDS / 4:
-            try:
-                with suppress(Outage), index.catalog.write() as connection:
-                    lease.renew(connection)
-                    renewed_at = time.monotonic()
-            except Fenced as error:
-                fail(error)
+def _accept(index: Index, term: Term) -> None:
+    scope = Scope(index, term.ended)
+    if term.lease.share.slots == 1:
+        run_flow(partial(accept_flow, scope, term.lease), term.ended.is_set)
+    else:
+        from kappadex.service.cluster import accept_together
+
+        accept_together(scope, term.lease)
+
+
+def _build(index: Index, start_offsets: Offsets, term: Term) -> None:
+    from kappadex.dataflow.build_flow import build_flow
+
+    run_flow(partial(build_flow, Scope(index, term.ended), term.lease, start_offsets), term.ended.is_set)
+
+
+def _upkeep(index: Index, start_offsets: Offsets, standing: bool, term: Term) -> None:
+    from kappadex.service.upkeep import start_upkeep
+
+    if term.lease.share.slot == 0:
+        scope = Scope(index, term.ended, before_write=term.lease.check)
+        for thread in start_upkeep(scope, term.lease.share, start_offsets, term.ended, standing=standing):
+            thread.join()

@@ -3,21 +3,27 @@
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Self
 
-from kappadex.projections.catalog.due import Share
+from kappadex.projections.backoff import Backoff
+from kappadex.projections.catalog.leases import Seat
+from kappadex.projections.catalog.locks import SharedLock
+from kappadex.projections.catalog.opening import check_origin
 from kappadex.projections.index import Index
-from kappadex.replay.catching_up import await_built
-from kappadex.schema.errors import KappadexError
+from kappadex.replay.catching_up import await_accepted, await_built
+from kappadex.replay.source_state import flush_mirror
+from kappadex.schema.errors import BadInput, KappadexError, Outage
 from kappadex.schema.reports import Status
 from kappadex.schema.settings import Settings
-from kappadex.service.capturing import SourceRunner
+from kappadex.schema.settings.storage import SQLITE
 from kappadex.service.flows import run_flows
 from kappadex.service.loops import repeat, start
 from kappadex.service.ownership import own
+from kappadex.service.sole_source import SoleSource
 from kappadex.service.status import read_status
 
 logger = logging.getLogger(__name__)
@@ -30,7 +36,8 @@ _SWITCH_SECONDS = 0.0005
 class Indexer:
     def __init__(self, index: Index) -> None:
         self.index = index
-        self._sources = [SourceRunner(index, name) for name in index.settings.sources]
+        self._sources = [SoleSource(index, name) for name in index.settings.sources]
+        self._unscanned = set(self._sources)
         self._threads: list[threading.Thread] = []
         self._closing = ExitStack()
 
@@ -41,20 +48,28 @@ class Indexer:
         settings: Settings,
         roles: Collection[str] = ("index", "mirror"),
         *,
-        share: Share | None = None,
+        process: int = 0,
         standing: bool = False,
         wait_seconds: float = _OWNER_SECONDS,
     ) -> Iterator[Self]:
         """Leaving stops it cleanly. A `standing` one follows its sources and does the scheduled work.
 
         Beside the roles of `run` there is "accept", which folds the log and builds nothing.
+        Only a standing one is a `process` among [index] processes.
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
         needs_chroma = not {"index", "accept", "api"}.isdisjoint(roles)
-        with own(settings, wait_seconds) if needs_chroma else ExitStack(), Index(settings) as index:
+        seat = _seat(settings, process) if standing else Seat()
+        with (
+            own(settings, wait_seconds) if needs_chroma else ExitStack(),
+            _await_index(settings) if standing else Index(settings) as index,
+        ):
+            if settings.vectors.url:  # no one process owns the collections
+                index.upkeep_lock = SharedLock(index.catalog, "upkeep", index.stop)  # type: ignore[assignment]
+                index.replay_lock = SharedLock(index.catalog, "replay", index.stop)  # type: ignore[assignment]
             indexer = cls(index)
             try:
-                indexer._start(roles, share or Share(), standing)
+                indexer._start(roles, seat, standing)
                 yield indexer
             finally:
                 indexer._stop()
@@ -64,9 +79,9 @@ class Indexer:
 
         A source that cannot be read stops no other, and shows in `status`.
         """
-        scans = [start(source.part, partial(self._scan, source)) for source in self._sources[1:]]
+        scans = [start(source.part, source.scan) for source in self._sources[1:]]
         for source in self._sources[:1]:
-            self._scan(source)
+            source.scan()
         for thread in scans:
             thread.join()
         self.index.scanned.set()
@@ -80,53 +95,77 @@ class Indexer:
 
         heal(self.index, self.index.generation().number)
         erase_marked(self.index)
-        self.index.mirror.flush()
+        flush_mirror(self.index, last=True)
 
     def status(self) -> Status:
         return read_status(self.index)
 
-    def _start(self, roles: Collection[str], share: Share, standing: bool) -> None:
+    def _start(self, roles: Collection[str], seat: Seat, standing: bool) -> None:
         index = self.index
         if not standing:
             index.ends()  # a command fails at once where `run` would wait
-        if not self._sources or (standing and "capture" not in roles):
+        with suppress(Outage):  # then the parts that depend on it check, once they can
+            check_origin(index.catalog, index.store)
+        if not self._sources:
             index.scanned.set()
         if "mirror" in roles:
             self._closing.callback(self._flush_mirror)
-            self._repeat("mirror", lambda: index.mirror.flush(), index.settings.index.mirror_seconds)
+            self._repeat("mirror", partial(flush_mirror, index), index.settings.index.mirror_seconds)
         if "index" in roles or "accept" in roles:
             self._repeat(
-                "flows", partial(run_flows, index, share, building="index" in roles, standing=standing), 0
+                "flows", partial(run_flows, index, seat, building="index" in roles, standing=standing), 0
             )
-        else:
+        if index.settings.vectors.url and (standing or "index" in roles):
+            self._threads.append(start("readiness", self._watch_collections))
+        elif "index" not in roles and "accept" not in roles:
             index.ready.set()
         if "index" in roles and not index.settings.vectors.url:
             self._closing.callback(self._sweep)
         if "capture" in roles and standing:
-            unscanned = set(self._sources)
             for source in self._sources:
-                self._repeat(source.part, partial(self._follow, source, unscanned), 0)
+                self._repeat(source.part, partial(source.follow, partial(self._note_scan, source)), 0)
 
     def _repeat(self, part: str, step: Callable[[], object], pause_seconds: float) -> None:
         self._threads.append(
             start(part, partial(repeat, self.index, part, step, pause_seconds, self.index.stop))
         )
 
-    def _scan(self, source: SourceRunner) -> None:
-        try:
-            source.sync()
-        except Exception as error:
-            self.index.report(source.part, error)
+    def _note_scan(self, source: SoleSource) -> None:
+        self._unscanned.discard(source)
+        if not self._unscanned:
+            self.index.scanned.set()
+            self.index.pulse.beat()
 
-    def _follow(self, source: SourceRunner, unscanned: set[SourceRunner]) -> None:
+    def _watch_collections(self) -> None:
+        """With a Chroma server, a process may search or build while another does the upkeep."""
+        from kappadex.replay.collections import probe
+
+        index = self.index
+        while not index.ready.is_set() and not index.stop.is_set():
+            try:
+                self._catch_up()
+                with suppress(Outage):
+                    probe(index, index.generation())
+                index.ready.set()
+            except KappadexError as error:
+                if not index.stop.wait(1):
+                    logger.warning("Not answering searches yet. %s", error)
+        while not index.stop.wait(2):  # the upkeep, if it is here, looks more often
+            if index.suspect.is_set():
+                index.suspect.clear()
+                with suppress(KappadexError):
+                    for generation in index.generations().values():
+                        probe(index, generation)
+
+    def _catch_up(self) -> None:
+        """A delete in a log that can be read has to hold from the first answer. No log is no reason to wait."""
         try:
-            source.sync()
-        finally:
-            unscanned.discard(source)
-            if not unscanned:
-                self.index.scanned.set()
-                self.index.pulse.beat()
-        source.follow()
+            ends = self.index.ends()
+            check_origin(self.index.catalog, self.index.store)
+        except Outage as error:
+            logger.warning("Searches are answered from the catalog as it stands. %s", error)
+        else:
+            await_accepted(self.index, None, ends)
 
     def _stop(self) -> None:
         self.index.stop.set()
@@ -137,7 +176,7 @@ class Indexer:
 
     def _flush_mirror(self) -> None:
         try:
-            self.index.mirror.flush()
+            flush_mirror(self.index, last=True)
         except KappadexError as error:
             self.index.report("mirror", error)
 
@@ -149,3 +188,29 @@ class Indexer:
             sweep_all(self.index, 0)
         except KappadexError as error:
             logger.warning("Replaced rows stay in Chroma until the next start. %s", error)
+
+
+def _seat(settings: Settings, process: int) -> Seat:
+    count = len(settings.index.processes) or 1
+    if not 0 <= process < count:
+        raise BadInput(f"There is no process {process}: [index] processes allows 0 to {count - 1}.")
+    urls = {name: getattr(settings, name).url for name in ("log", "store", "catalog", "vectors")}
+    embedded = [f"[{name}]" for name, url in urls.items() if not url or url.startswith(SQLITE)]
+    if count > 1 and embedded:
+        raise BadInput(
+            f"Several processes cannot share the embedded {', '.join(embedded)}.",
+            hint="Give each the url of a server, or remove [index] processes.",
+        )
+    return Seat(process, count)
+
+
+def _await_index(settings: Settings) -> Index:
+    backoff, cause = Backoff(), ""
+    while True:
+        try:
+            return Index(settings)
+        except Outage as error:
+            if cause != (cause := str(error)):
+                logger.warning("Waiting for the catalog. %s", cause)
+            backoff.fail(error)
+            time.sleep(backoff.seconds_left)

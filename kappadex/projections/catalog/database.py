@@ -1,8 +1,9 @@
 """Transactions on the catalog, the same on SQLite and PostgreSQL."""
 
+import copy
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
@@ -22,16 +23,11 @@ VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
 
 _WRITER_LOCK = 0x6B617070
 _SQLITE_PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
-_POSTGRES_OPTIONS = {
-    "connect_timeout": 5,
-    "tcp_user_timeout": 30_000,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "options": "-c statement_timeout=600s -c lock_timeout=60s",
-}
+LIMIT_PAUSE = "set_config('idle_in_transaction_session_timeout', '15s', true)"
+"""A process that is paused inside a transaction must not hold the others up for long."""
+# Nor must a writer that, once it has its turn, waits for a long read to let go of a table.
 _POSTGRES_WRITE = (
-    # A writer that is paused inside a transaction must not hold the others up for long.
-    f"SELECT set_config('idle_in_transaction_session_timeout', '15s', true), pg_advisory_xact_lock({_WRITER_LOCK})"
+    f"SELECT {LIMIT_PAUSE}, pg_advisory_xact_lock({_WRITER_LOCK}), set_config('lock_timeout', '10s', true)"
 )
 
 
@@ -42,11 +38,19 @@ class Database:
         self._engine = _engine(url)
         self._turn = threading.Lock()
         self.embedded = self._engine.dialect.name == "sqlite"
+        self.name = self._engine.url.database
+        self._guard: Callable[[Connection], None] = lambda _: None
+
+    def guarded(self, guard: Callable[[Connection], None]) -> "Database":
+        """The same database, where `guard` opens every write and can refuse it."""
+        guarded = copy.copy(self)
+        guarded._guard = guard
+        return guarded
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """The snapshot is taken by the first statement."""
-        with self._connect() as connection:
+        with self.connect() as connection:
             connection.exec_driver_sql(
                 "BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
             )
@@ -55,8 +59,9 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A power cut can undo the last commits, which the log then repeats. See `flush`."""
-        with self._turn, self._connect() as connection:
+        with self._turn, self.connect() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.embedded else _POSTGRES_WRITE)
+            self._guard(connection)
             yield connection
             connection.commit()
 
@@ -73,11 +78,11 @@ class Database:
     def scrub(self) -> None:
         """Rewrite the files, so that no deleted row lingers in them."""
         if not self.embedded:
-            with self._connect() as connection:
+            with self.connect() as connection:
                 connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM FULL")
             return
         self._run_alone("VACUUM")
-        with self._connect() as connection:
+        with self.connect() as connection:
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise Outage("A long read of the catalog keeps its write-ahead log from being emptied.")
 
@@ -86,7 +91,7 @@ class Database:
 
     def _run_alone(self, script: str) -> None:
         # A checkpoint blocks writers while it waits for readers, so it does not wait long.
-        with self._turn, self._connect() as connection:
+        with self._turn, self.connect() as connection:
             driver: Any = connection.connection.driver_connection
             try:
                 driver.executescript(f"PRAGMA busy_timeout=1000; {script}")
@@ -96,7 +101,8 @@ class Database:
                 driver.execute("PRAGMA busy_timeout=60000")
 
     @contextmanager
-    def _connect(self) -> Iterator[Connection]:
+    def connect(self) -> Iterator[Connection]:
+        """A bare connection, whose errors are kappadex's."""
         try:
             with self._engine.connect() as connection:
                 yield connection
@@ -104,7 +110,7 @@ class Database:
             cause = str(error.orig).strip().partition("\n")[0]
             if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise Damaged(
-                    f"The catalog {self._engine.url.database} is damaged: {cause}.",
+                    f"The catalog {self.name} is damaged: {cause}.",
                     hint="Move it away and start kappadex again: the log rebuilds it.",
                 ) from error
             dropped = getattr(error.orig, "sqlstate", None) == "42P01"  # a generation's table, just now
@@ -129,15 +135,16 @@ def _engine(url: str) -> sa.Engine:
     if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
         raise BadInput("catalog.url starts with neither sqlite:/// nor postgresql://.")
     try:
-        return sa.create_engine(
-            f"postgresql+psycopg://{rest}",
-            paramstyle="format",
-            pool_pre_ping=True,
-            connect_args=_POSTGRES_OPTIONS,
-            **shared,
-        )
+        from kappadex.projections.catalog.postgres import connect
     except ImportError as error:
         raise BadInput("A PostgreSQL catalog needs psycopg.", hint="Install the `postgres` extra.") from error
+    engine = sa.create_engine(
+        f"postgresql+psycopg://{rest}", paramstyle="format", pool_pre_ping=True, **shared
+    )
+    sa.event.listen(
+        engine, "do_connect", lambda _dialect, _record, _arguments, parameters: connect(parameters)
+    )
+    return engine
 
 
 def _tune_sqlite(driver: Any, _: object) -> None:

@@ -1,57 +1,82 @@
-"""Leases on indexing. Every write of the flows checks its lease, so a process that lost one changes nothing."""
+"""Leases on indexing. Every write of the flows checks its lease, so a process that lost one changes nothing.
+
+The processes that hold a lease share the work. Whenever one comes or goes, a new term begins and all that was
+under way is fenced off, so no entity is ever built by two at once.
+"""
 
 import secrets
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import put
+from kappadex.projections.catalog.database import put, remove
 from kappadex.projections.catalog.due import Share
+from kappadex.projections.catalog.facts import get_fact, set_fact
 from kappadex.projections.catalog.tables import leases
-from kappadex.schema.errors import Refused
+from kappadex.schema.errors import Outage
 
 LEASE_SECONDS = 10.0
 
-_HOLDER = sa.select(leases.c.holder).where(leases.c.slot == sa.bindparam("slot"))
+_TERM = "term"
 
 
-class Fenced(Refused):
-    """Another process has taken the lease."""
+class Fenced(Outage):
+    """This process has lost the right to do the work, which goes on elsewhere or in the next term."""
 
 
-@dataclass(frozen=True)
-class Lease:
-    share: Share = field(default_factory=Share)
-    holder: str = field(default_factory=lambda: secrets.token_hex(8))
+class Seat(NamedTuple):
+    """Which of the configured processes one wants to be."""
 
-    def take(self, connection: Connection, *, force: bool = False) -> bool:
-        """Wait for none: False while this slot, or any slot of another process count, is held."""
-        rivals = (leases.c.slot == self.share.slot) | (leases.c.slots != self.share.slots)
-        held = sa.exists().where(
-            rivals, leases.c.holder != self.holder, leases.c.expires_at > _now(connection)
-        )
-        if not force and connection.scalar(sa.select(held)):
-            return False
-        connection.execute(leases.delete().where(rivals))
-        put(connection, leases, [(*self.share, self.holder, _now(connection) + LEASE_SECONDS)])
-        return True
+    slot: int = 0
+    slots: int = 1
+
+
+class Lease(NamedTuple):
+    """One process's part in one term."""
+
+    holder: str
+    term: str
+    members: tuple[int, ...]
+    """The slots that are held."""
+    share: Share
+
+    def current(self, connection: Connection) -> bool:
+        return bool(get_fact(connection, _TERM) == self.term)
 
     def check(self, connection: Connection) -> None:
-        if connection.scalar(_HOLDER, {"slot": self.share.slot}) != self.holder:
-            raise Fenced("Another process has taken over indexing.")
+        if not self.current(connection):
+            raise Fenced("The indexing processes have changed.")
 
-    def renew(self, connection: Connection) -> None:
-        self.check(connection)
-        self.take(connection, force=True)
 
-    def release(self, connection: Connection) -> None:
-        connection.execute(leases.delete().where(leases.c.holder == self.holder))
+def hold(connection: Connection, seat: Seat, holder: str, *, force: bool = False) -> Lease | None:
+    """Take or renew a lease. None while another process holds this slot, or one of another process count."""
+    now, rows = _now(connection), connection.execute(sa.select(leases)).all()
+    others = [row for row in rows if row.holder != holder]
+    alive = [] if force else [row for row in others if row.expires_at > now]
+    if any(row.slot == seat.slot or row.slots != seat.slots for row in alive):
+        return None
+    remove(connection, leases.c.slot, [row.slot for row in others if row not in alive])
+    put(connection, leases, [(*seat, holder, now + LEASE_SECONDS)])
+    term = get_fact(connection, _TERM) if len(alive) == len(others) < len(rows) else _new_term(connection)
+    members = tuple(sorted([seat.slot, *(row.slot for row in alive)]))
+    return Lease(holder, term, members, Share(members.index(seat.slot), len(members)))
+
+
+def release(connection: Connection, holder: str) -> None:
+    if connection.execute(leases.delete().where(leases.c.holder == holder)).rowcount:
+        _new_term(connection)
 
 
 def indexing(connection: Connection) -> bool:
     """Whether some process runs the flows."""
     return bool(connection.scalar(sa.select(sa.exists().where(leases.c.expires_at > _now(connection)))))
+
+
+def _new_term(connection: Connection) -> str:
+    term = secrets.token_hex(8)
+    set_fact(connection, _TERM, term)
+    return term
 
 
 def _now(connection: Connection) -> float:

@@ -1,11 +1,20 @@
 """[index], [freshness] and [api]."""
 
-from pydantic import Field
+import re
+
+from pydantic import Field, field_validator
 
 from kappadex.schema.validation import Model
 
+_ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>[1-9]\d{0,4})")
+
 
 class IndexSettings(Model):
+    processes: list[str] = Field(
+        default_factory=list,
+        description="For several indexing processes: the HOST:PORT at which each listens for the others."
+        " Whoever can reach these ports can run code in kappadex.",
+    )
     coalesce_seconds: float = Field(
         0.025, ge=0, description="Upserts that follow this closely commit together."
     )
@@ -19,6 +28,18 @@ class IndexSettings(Model):
         30, gt=0, description="How long a command waits out an outage. `run` waits for ever."
     )
     verify_hours: float = Field(24, gt=0, description="How often `run` verifies and repairs the index.")
+
+    @field_validator("processes")
+    @classmethod
+    def _check_processes(cls, addresses: list[str]) -> list[str]:
+        for address in addresses:
+            if not (match := _ADDRESS.fullmatch(address)) or int(match["port"]) > 65535:
+                raise ValueError("each must be HOST:PORT")
+            if not match["host"].strip("0.[:]"):
+                raise ValueError("each must name one host, not every interface")
+        if len(set(addresses)) < len(addresses):
+            raise ValueError("each process needs an address of its own")
+        return addresses
 
 
 class FreshnessSettings(Model):
