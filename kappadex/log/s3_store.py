@@ -95,7 +95,13 @@ class S3Store:
         listing = self._client.list_objects(
             bucket_name=self._bucket, prefix=name, recursive=True, include_version=True
         )
+        versions: list[str | None]
+        try:
+            versions = [found.version_id for found in listing if found.object_name == name]
+        except S3Error as error:
+            if error.code != "NotImplemented":
+                raise
+            versions = [None]  # a server without versioning
         # The newest goes last, so that the key is still listed if this is cut short.
-        versions = [found.version_id for found in listing if found.object_name == name]
         for version in reversed(versions):
             self._client.remove_object(bucket_name=self._bucket, object_name=name, version_id=version)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from kappadex.log.factory import open_log, open_store
@@ -18,6 +18,7 @@ from kappadex.projections.catalog.generations import (
     get_generation,
     list_generations,
 )
+from kappadex.projections.catalog.locks import SharedLock
 from kappadex.projections.catalog.opening import open_catalog
 from kappadex.projections.lazy import Parts
 from kappadex.projections.pulse import Pulse
@@ -51,12 +52,16 @@ class Index:
         """Set once each source has been scanned."""
         self.suspect = threading.Event()
         """Set by whoever finds a collection damaged."""
-        self.upkeep_lock = threading.RLock()
+        self.upkeep_lock = self._lock("upkeep")
         """Held while collections are filled, swept or dropped."""
-        self.replay_lock = threading.RLock()
+        self.replay_lock = self._lock("replay")
         """Held by a rebuild, a switch or a drill."""
         self._parts = Parts()
         self._tools = Parts()
+
+    def _lock(self, name: str) -> AbstractContextManager[object]:
+        """With a Chroma server, no one process owns the collections."""
+        return SharedLock(self.catalog, name, self.stop) if self.settings.vectors.url else threading.RLock()
 
     def __enter__(self) -> Self:
         return self

@@ -174,7 +174,7 @@ class Tree:
             return None
         except OSError as error:
             return _unreadable(error)
-        return Content(data, _stamp(status) if settled else "", status.st_mtime)
+        return Content(data, _stamp(status) if settled else "", status.st_ctime)
 
 
 def _stamp(status: os.stat_result) -> str:

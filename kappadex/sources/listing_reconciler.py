@@ -24,7 +24,6 @@ BATCH_CHANGES = 256
 BATCH_BYTES = 8 * 1024 * 1024
 RUN_OF_DELETES = 10
 """Fewer deletes than this in a row look like someone tidying up, and are not added together."""
-_EARLIEST = datetime(1980, 1, 3, tzinfo=UTC).timestamp()
 
 Read = Callable[[Sequence[Item]], Iterable[Content | str | None]]
 """For each item its content, or why it cannot be read, or None if it has gone."""
@@ -149,10 +148,10 @@ class Reconciler:
         )
 
     def _upsert(self, entry: Entry, content: Content, old: Entry | None) -> Change:
-        # A file's time says nothing about a change of settings, and archives make times up.
-        modified_at = content.modified_at if old is None or old.digest != entry.digest else None
+        # Freshness counts from here, so only an edit has a time: a new file may be an old one moved in.
+        modified_at = content.modified_at if old and old.digest != entry.digest else None
         occurred_at = None
-        if modified_at is not None and _EARLIEST < modified_at <= time.time():
+        if modified_at is not None and modified_at <= time.time():
             occurred_at = datetime.fromtimestamp(modified_at, UTC)
         return self._change(
             entry.entity_id,

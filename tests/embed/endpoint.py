@@ -13,6 +13,7 @@ from kappadex.projections.embed.hashing import hash_texts
 from kappadex.projections.embed.probe import PROBE_TEXT
 
 BAD_MARK = "UNEMBEDDABLE"
+CRASH_MARK = "CRASHES THE SERVER"
 MODES = ("ok", "down", "hang", "wrong_dimension", "nan", "changed", "garbage")
 
 
@@ -63,6 +64,8 @@ class FakeEndpoint:
         over_cap = self.token_cap is not None and sum(map(_tokens, texts)) > self.token_cap
         if over_cap or any(BAD_MARK in text for text in texts):
             return 400, {"error": {"message": f"Cannot embed {texts}"}}
+        if any(CRASH_MARK in text for text in texts):
+            return 500, {"error": {"message": f"Crashed on {texts}"}}
         if mode == "garbage":
             return 200, {"hello": "world"}
         assert mode in MODES, mode

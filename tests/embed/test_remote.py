@@ -13,7 +13,7 @@ from kappadex.projections.embed.hashing import hash_texts
 from kappadex.projections.embed.probe import PROBE_TEXT
 from kappadex.schema.errors import BadDocument, BadInput, Outage
 from kappadex.schema.settings.embedder import EmbedderSettings
-from tests.embed.endpoint import BAD_MARK, FakeEndpoint
+from tests.embed.endpoint import BAD_MARK, CRASH_MARK, FakeEndpoint
 
 TEXTS = [f"private note number {number}" for number in range(20)]
 
@@ -263,3 +263,13 @@ def test_closing_ends_a_wait_for_the_rate_limit(endpoint, connect):
         embedder.close()
         assert isinstance(passages.exception(60), Outage)
     assert not set(TEXTS) & set(endpoint.embedded)
+
+
+def test_a_text_that_crashes_the_server_is_blamed_but_a_spell_of_500_blames_none(endpoint):
+    settings = settings_for(endpoint)
+    with closing(open_embedder(resolve_embedder(settings, []), settings)) as embedder:
+        results = embedder.embed_passages([*TEXTS, CRASH_MARK])
+        assert [isinstance(result, BadDocument) for result in results] == [False] * len(TEXTS) + [True]
+        endpoint.mode = 500
+        with pytest.raises(Outage):
+            embedder.embed_passages(TEXTS)

@@ -28,14 +28,12 @@ def test_the_original_bytes_are_the_payload(tmp_path):
     data = "退货政策\r\n".encode("gb18030")
     (docs.path / "政策").mkdir()
     (docs.path / "政策/退货.TXT").write_bytes(data)
-    os.utime(docs.path / "政策/退货.TXT", (1_700_000_000, 1_700_000_000))
     assert docs.sync(tenant="acme", acl=["alice"], metadata={"team": "legal"}) == [
         ("upsert", "政策/退货.TXT")
     ]
     assert list(docs.capture.documents().values()) == [(data, "text/plain", {"team": "legal"})]
     [event] = docs.capture.events
     assert (event.tenant, event.acl, event.version) == ("acme", ("alice",), None)
-    assert event.occurred_at.timestamp() == 1_700_000_000
 
 
 @pytest.mark.parametrize("modified_at", [0, 2**33])
@@ -45,6 +43,11 @@ def test_a_made_up_file_time_is_not_when_it_occurred(tmp_path, modified_at):
     os.utime(docs.path / "a.md", (modified_at, modified_at))
     docs.sync()
     assert docs.capture.events[0].occurred_at == docs.capture.events[0].logged_at
+    docs.write({"a.md": "B"})
+    os.utime(docs.path / "a.md", (modified_at, modified_at))
+    docs.sync()
+    edited_at = (docs.path / "a.md").stat().st_ctime
+    assert docs.capture.events[1].occurred_at.timestamp() == pytest.approx(edited_at, abs=1e-5, rel=0)
 
 
 def test_a_file_deleted_while_stopped_gives_one_delete_and_no_reads(tmp_path, reads):

@@ -17,6 +17,10 @@ class Throttled(Outage):
     """The model's server asks for a slower pace."""
 
 
+class Choked(Outage):
+    """The model failed in a way that one text can cause, as well as an outage."""
+
+
 def call(encode: Encode, texts: Sequence[str], dimension: int | None) -> list[Vector]:
     """One counted call, giving finite unit vectors. A dimension of None accepts any."""
     outcome = "error"
@@ -56,5 +60,5 @@ def _unit_vectors(rows: ArrayLike, count: int, dimension: int | None) -> list[Ve
         raise Outage(f"The embedder gave vectors of dimension {matrix.shape[1]}, not {dimension}.", hint=hint)
     norms = np.linalg.norm(matrix, axis=1, keepdims=True)
     if not (np.isfinite(norms).all() and norms.all()):
-        raise Outage("The embedder gave a vector that is zero or not finite.", hint=hint)
+        raise Choked("The embedder gave a vector that is zero or not finite.", hint=hint)
     return [row.astype(np.float32) for row in matrix / norms]

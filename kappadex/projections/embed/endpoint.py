@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from kappadex.projections.embed.calls import Throttled
+from kappadex.projections.embed.calls import Choked, Throttled
 from kappadex.schema.errors import BadDocument, Outage
 
 _LONGEST_RETRY_AFTER_SECONDS = 3600.0
@@ -79,7 +79,7 @@ class Endpoint:
                 hint = "Its key's variable now serves another url: give that one its own `api_key_env`."
             return Outage(message, hint=hint)
         if status in (408, 429) or status >= 500:
-            kind = Throttled if status == 429 else Hiccup
+            kind = {429: Throttled, 500: Choked}.get(status, Hiccup)
             return kind(message, retry_after_seconds=_retry_after(response.headers.get("Retry-After", "")))
         return Outage(message, hint="Check `url` and `model` under [embedder].")
 

@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any, cast
 
-from kappadex.projections.embed.calls import Throttled, call, isolate
+from kappadex.projections.embed.calls import Choked, Throttled, call, isolate
 from kappadex.projections.embed.defaults import choose_window, prefixes
 from kappadex.projections.embed.embedder import Embedder, Vector
 from kappadex.projections.embed.endpoint import Endpoint, Hiccup
@@ -22,6 +22,7 @@ from kappadex.schema.specs import EmbedderSpec
 
 WINDOW_TOKENS = 512
 ATTEMPTS = 3
+BLAMES = 3
 BACKOFF_SECONDS = 0.2
 LONGEST_WAIT_SECONDS = 2
 """A longer wait is the caller's to make, so that it shows as an outage."""
@@ -128,14 +129,18 @@ class RemoteEmbedder:
         return batches
 
     def _send_passages(self, texts: Sequence[str]) -> list[Vector]:
-        try:
-            return self._send(texts, query=False)
-        except BadDocument:
-            if len(texts) > 1:
-                raise
-        # A text is blamed only if it is rejected both before and after the endpoint takes another.
-        self._check_model(query=False, now=True)
-        return self._send(texts, query=False)
+        """A text is blamed only if it keeps failing while the endpoint takes another in between."""
+        for remaining in reversed(range(BLAMES if len(texts) == 1 else 1)):
+            try:
+                return self._send(texts, query=False)
+            except BadDocument as error:
+                failure = error
+                if not remaining:
+                    break
+            except Choked as error:
+                failure = BadDocument(error.message)
+            self._check_model(query=False, now=True)
+        raise failure
 
     def _check_model(self, *, query: bool, now: bool = False) -> None:
         if now or time.monotonic() >= self._probe_due:
@@ -163,7 +168,7 @@ class RemoteEmbedder:
             except Outage as error:
                 self._probe_due = 0.0  # a server that comes back may bring another model
                 asked = error.retry_after_seconds or 0
-                passing = isinstance(error, Hiccup | Throttled) and asked <= LONGEST_WAIT_SECONDS
+                passing = isinstance(error, Hiccup | Throttled | Choked) and asked <= LONGEST_WAIT_SECONDS
                 if query or not passing or attempt == ATTEMPTS:
                     raise
                 self._sleep(asked + BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1))
