@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Query, Request, Response
 from pydantic import Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from kappadex.api.routes import KEYED, Runner
 from kappadex.schema import limits
@@ -15,15 +16,22 @@ from kappadex.schema.validation import validate
 from kappadex.service.reading import get_document
 from kappadex.service.writing import write
 
-_PATH = "/v1/documents/{source}/{entity_id:path}"
+_PATH = "/v1/documents/{source}/{entity_id:entity_id}"
 _WRITES: dict[str, Any] = {"response_model": Written, "status_code": 202, "dependencies": KEYED}
 
 
-class Put(Content, Stamp):
+class _AnyId(PathConvertor):
+    regex = "(?s:.*)"  # Starlette's own drops a line end at the end, and so names another document
+
+
+register_url_convertor("entity_id", _AnyId())
+
+
+class Put(Content, Stamp, defer_build=False):
     """A document's new version."""
 
 
-class Delete(Stamp):
+class Delete(Stamp, defer_build=False):
     version: Annotated[int, Field(ge=0, le=limits.VERSION)] | None = None
 
 

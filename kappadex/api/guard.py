@@ -12,7 +12,11 @@ from kappadex.schema.errors import KappadexError, TooLarge, Unauthorized
 from kappadex.service.grants import Grant, operator
 from kappadex.service.keys import find_grant, hash_secret
 
-_TOO_LARGE = f"The request's body is over the limit of {limits.BODY_BYTES:,} bytes."
+
+def _keyed(scope: Scope) -> bool:
+    """The route of the metrics decides whether it needs a key."""
+    path: str = scope["path"]
+    return path.startswith("/v1") or (path == "/metrics" and "authorization" in Headers(scope=scope))
 
 
 class Guard:
@@ -23,14 +27,16 @@ class Guard:
         self._threads = CapacityLimiter(8)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].startswith("/v1"):
+        if scope["type"] != "http" or not _keyed(scope):
             await self._app(scope, receive, send)
             return
         headers, size = Headers(scope=scope), 0
         try:
-            scope["grant"] = await self._grant(headers.get("authorization", ""))
-            if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
-                raise TooLarge(_TOO_LARGE)
+            grant = scope["grant"] = await self._grant(headers.get("authorization", ""))
+            limit = limits.BODY_BYTES if grant.has("write") else limits.READ_BODY_BYTES
+            too_large = f"The request's body is over the limit of {limit:,} bytes."
+            if int(headers.get("content-length", 0)) > limit:
+                raise TooLarge(too_large)
         except KappadexError as error:
             await error_response(error)(scope, receive, send)
             return
@@ -39,8 +45,8 @@ class Guard:
             nonlocal size
             message = await receive()
             size += len(message.get("body", b""))
-            if size > limits.BODY_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
+            if size > limit:
+                raise HTTPException(413, too_large)
             return message
 
         await self._app(scope, counted, send)

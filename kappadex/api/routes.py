@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from kappadex.projections.catalog.database import sliced
 from kappadex.projections.index import Index
+from kappadex.schema.answers import Wait
+from kappadex.schema.derived import ReadFeed
 from kappadex.schema.reports import Written
 from kappadex.schema.requests import InGeneration
 from kappadex.service.grants import Grant, Scope
@@ -21,13 +23,21 @@ KEYED = [Depends(HTTPBearer(auto_error=False))]
 """Documents the key in OpenAPI. The guard checks it."""
 
 
+def eager(model: type[BaseModel]) -> Any:
+    """For a route's parameter. FastAPI silences a false warning as it builds one, which a deferred build escapes."""
+    return type(
+        model.__name__, (model,), {"model_config": {"defer_build": False}, "__module__": model.__module__}
+    )
+
+
 class Runner:
-    """Each scope has threads of its own, so searches that wait never hold up a revocation."""
+    """Each scope has threads of its own, and so have long polls: what waits holds up no search or revocation."""
 
     def __init__(self, index: Index) -> None:
         self.index = index
         self._threads = {
             "read": CapacityLimiter(256),
+            "poll": CapacityLimiter(256),
             "write": CapacityLimiter(64),
             "admin": CapacityLimiter(32),
         }
@@ -47,7 +57,12 @@ class Runner:
                 "application/json",
             )
 
-        return await to_thread.run_sync(call, limiter=self._threads[scope])
+        threads = self._threads["poll" if isinstance(request, ReadFeed | Wait) else scope]
+        return await to_thread.run_sync(call, limiter=threads)
+
+
+class _Export(InGeneration, defer_build=False):
+    pass
 
 
 def add_operation_routes(app: FastAPI, runner: Runner) -> None:
@@ -60,7 +75,7 @@ def add_operation_routes(app: FastAPI, runner: Runner) -> None:
         dependencies=KEYED,
         response_class=_Lines,
     )
-    def export_documents(http: Request, request: Annotated[InGeneration, Query()]) -> Response:
+    def export_documents(http: Request, request: Annotated[_Export, Query()]) -> Response:
         http.scope["grant"].require("admin")
         await_ready(runner.index)
         runner.index.generation(request.generation)
@@ -69,6 +84,7 @@ def add_operation_routes(app: FastAPI, runner: Runner) -> None:
 
 def _add(app: FastAPI, runner: Runner, name: str, operation: Operation) -> None:
     function, request_model, report_model = operation.load()
+    request_model = eager(request_model)
 
     async def endpoint(http: Request, request: Any = None) -> Response:
         return await runner.run(http, operation.scope, function, request or request_model())

@@ -171,7 +171,8 @@ def check_citations(
     citations: Iterable[Hit | Citation | Mapping[str, Any]], **reader: Unpack[Reader]
 ) -> Request[Citations]:
     """Whether a search would still show these revisions. Takes hits, also as they were saved in JSON."""
-    cited = [{name: each.get(name) for name in Citation.model_fields} for each in map(dict, citations)]
+    given: list[dict[str, Any]] = [dict(each) for each in citations]
+    cited = [{name: each.get(name) for name in Citation.model_fields} for each in given]
     return Request("POST", "citations", _dump(CheckCitations, {"citations": cited, **reader}), Citations)
 
 

@@ -13,7 +13,8 @@ from tenacity import (
     Retrying,
     retry_if_exception_type,
     stop_after_attempt,
-    wait_exponential_jitter,
+    wait_exponential,
+    wait_random,
 )
 
 from kappadex.client.calls import Calls, R, Reader, Request
@@ -39,7 +40,7 @@ class _Connection(Calls):
         self._retrying: dict[str, Any] = {
             "retry": retry_if_exception_type(Outage),
             "stop": stop_after_attempt(retries + 1),
-            "wait": wait_exponential_jitter(0.25, max=5, jitter=0.25),
+            "wait": wait_exponential(0.25, max=5) + wait_random(0, 0.25),
             "reraise": True,
         }
         headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
@@ -74,7 +75,8 @@ class Client(_Connection):
         self._http.close()
 
     def send(self, request: Request[R]) -> R:
-        return Retrying(**self._retrying)(self._attempt, request)
+        answer: R = Retrying(**self._retrying)(self._attempt, request)
+        return answer
 
     def follow(self, cursor: str | None = None, **reader: Unpack[Reader]) -> Iterator[FeedPage]:
         """The feed's pages, for ever. Save a page's cursor after acting on its notices."""

@@ -9,6 +9,7 @@ from kappadex.schema import limits
 from kappadex.schema.answers import AsCaller
 from kappadex.schema.entities import EntityId, Name, SourceName
 from kappadex.schema.requests import Limit
+from kappadex.schema.specs import Spec
 from kappadex.schema.validation import Model, Report
 
 
@@ -64,14 +65,13 @@ class LoggedHit(Report):
 
 
 class LoggedQuery(Report):
-    number: int = 0
+    number: int
     at: datetime
     key: str = Field(description="The key's name.")
     tenant: str
     principals: list[str]
-    query: str | None
     generation: int
-    spec: dict[str, object] | None
+    spec: Spec | None
     hits: list[LoggedHit]
 
 

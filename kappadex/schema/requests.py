@@ -57,7 +57,7 @@ class Reconcile(InSource):
 
 
 class ConfirmDeletes(Model):
-    source: SourceName
+    source: EntityId = Field(description="As the refusal names it: `SOURCE`, or `SOURCE/TENANT`.")
 
 
 class InGeneration(Model):

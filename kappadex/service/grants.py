@@ -24,8 +24,11 @@ class Grant(Model):
     def admin(self) -> bool:
         return "admin" in self.scopes
 
+    def has(self, scope: Scope) -> bool:
+        return self.admin or scope in self.scopes
+
     def require(self, scope: Scope) -> None:
-        if not self.admin and scope not in self.scopes:
+        if not self.has(scope):
             raise Forbidden(f"The key lacks the scope `{scope}`.")
 
     def tenant_for(self, asked: str | None, default: str = DEFAULT_TENANT) -> str:

@@ -27,6 +27,7 @@ from kappadex.service.ownership import write_secret
 
 KEY_VARIABLE = "KAPPADEX_API_KEY"
 KEY_FILE = "api.key"
+_SCOPED = "kdxs_"
 
 
 class RevokeKey(Model):
@@ -61,13 +62,16 @@ class Keys(Report):
     keys: list[KeyView]
 
 
-def new_secret() -> str:
-    return "kdx_" + secrets.token_urlsafe(32)
+def new_secret(prefix: str = "kdx_") -> str:
+    return prefix + secrets.token_urlsafe(32)
 
 
 def admin_secret(settings: Settings) -> str:
-    """From the environment, or else from the data folder, where it is made on first use."""
-    if secret := os.environ.get(KEY_VARIABLE, "").strip():
+    """From the environment, or else from the data folder, where it is made on first use.
+
+    Clients read the same variable, and their key must not turn admin because a server started in their shell.
+    """
+    if (secret := os.environ.get(KEY_VARIABLE, "").strip()) and not secret.startswith(_SCOPED):
         return secret
     path = settings.data_dir / KEY_FILE
     if not path.exists():
@@ -95,7 +99,7 @@ def find_grant(index: Index, secret: str) -> Grant | None:
 def create_key(index: Index, grant: Grant, request: CreateKey) -> NewKey:
     tenant = None if "admin" in request.scopes else request.tenant or DEFAULT_TENANT
     view = KeyView(**request.model_dump() | {"tenant": tenant}, created_at=moment(time.time()))
-    secret = new_secret()
+    secret = new_secret(_SCOPED)
     with index.catalog.write() as connection:
         if any(key.name == request.name for key in _keys(connection).values()):
             raise Refused(

@@ -28,6 +28,10 @@ class Operation(NamedTuple):
 
 _TABLE: dict[str, tuple[Any, ...]] = {
     "search": ("POST", "search", "read", "vectors", "reading:search", "Search"),
+    "wait": ("POST", "wait", "read", "fold", "reading:wait", "Wait for a token's writes"),
+    "feed": ("POST", "feed", "read", "fold", "derived:read_feed", "What became visible or hidden"),
+    "citations": ("POST", "citations", "read", "fold", "derived:check_citations", "Whether citations are current"),
+    "queries": ("GET", "queries", "admin", "catalog", "query_log:list_queries", "The query log"),
     "document": ("GET", "document", "read", "fold", "reading:get_document", "A document and its state"),
     "history": ("GET", "history", "read", "fold", "reading:history", "A document's events"),
     "delete": ("POST", "delete", "write", "catalog", "writing:delete", "Delete many documents"),

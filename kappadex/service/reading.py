@@ -1,7 +1,7 @@
 """Operations that read documents. To a caller who may not read one, it does not exist."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import orjson
 import sqlalchemy as sa
@@ -15,14 +15,16 @@ from kappadex.projections.catalog.generations import get_generation
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
 from kappadex.projections.search.gate import may_know, may_read
-from kappadex.schema.answers import Answer, Caller, Search
+from kappadex.projections.search.waiting import await_writes
+from kappadex.schema.answers import Answer, Caller, Live, Search, Wait, Writes
 from kappadex.schema.entities import Entity
 from kappadex.schema.errors import NotFound, Outage
 from kappadex.schema.fold import rank_of, revision_of, version_of
-from kappadex.schema.positions import Position
+from kappadex.schema.positions import Position, decode_token
 from kappadex.schema.reports import ChunkView, DocumentView, Exported, History, HistoryEntry, moment
 from kappadex.schema.requests import InGeneration, ListHistory, OfEntity
 from kappadex.service.grants import Grant
+from kappadex.service.query_log import log_query
 
 _READY_SECONDS = 30
 
@@ -38,7 +40,26 @@ def search(index: Index, grant: Grant, request: Search) -> Answer:
 
     caller = grant.caller(request.tenant, request.principals)
     await_ready(index)
-    return searching.search(index, request, caller)
+    live = _ask_live(index, request.query, caller)
+    answer = searching.search(index, request, caller)
+    if index.settings.query_log.enabled:
+        log_query(index, grant, caller, answer)
+    answer.live = live()
+    return answer
+
+
+def _ask_live(index: Index, query: str, caller: Caller) -> Callable[[], list[Live]]:
+    if not index.settings.live:
+        return list
+    from kappadex.service.live import ask_live
+
+    return ask_live(index.settings.live, query, caller)
+
+
+def wait(index: Index, grant: Grant, request: Wait) -> Writes:
+    caller = grant.caller(request.tenant, request.principals)
+    await_ready(index)
+    return await_writes(index, decode_token(request.after), caller, request.wait_seconds)
 
 
 def find_standing(

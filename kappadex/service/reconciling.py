@@ -1,5 +1,7 @@
 """For producers whose webhooks get lost: compares a full list of ids and versions with the index."""
 
+import time
+
 import sqlalchemy as sa
 
 from kappadex.projections.catalog.database import VALUES, fetch
@@ -11,7 +13,7 @@ from kappadex.replay.catching_up import await_accepted
 from kappadex.schema.answers import Reconciled
 from kappadex.schema.changes import Change
 from kappadex.schema.entities import Entity
-from kappadex.schema.errors import Refused
+from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.fold import rank_for, rank_of
 from kappadex.schema.reports import Done
 from kappadex.schema.requests import ConfirmDeletes, Reconcile
@@ -20,9 +22,13 @@ from kappadex.service.grants import Grant
 from kappadex.service.writing import write
 from kappadex.sources.guard import check_mass_delete
 
+_CLOCK_SKEW_SECONDS = 5
+
 
 def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
     grant.require("impersonate")  # the answer names documents, whoever their readers are
+    if request.listed_at.timestamp() > time.time() + _CLOCK_SKEW_SECONDS:
+        raise BadInput("listed_at is in the future.", hint="Check the producer's clock and time zone.")
     tenant, answer = grant.source_tenant(index.settings, request.source, request.tenant), Reconciled()
     await_accepted(index, None, index.ends())
     present = {
@@ -56,11 +62,12 @@ def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
             answer.missing.append(entity_id)
     answer.extra = sorted(entity_id for key, entity_id in extra.items() if key not in newer)
     if request.delete_extras:
-        cause = "a producer's list lacks them"
+        # A hold of its own, so that no tenant uses up or cancels what was confirmed for another.
+        hold, cause = f"{request.source}/{tenant}", "a producer's list lacks them"
         check_mass_delete(
-            CatalogCapture(index, request.source), deleting=len(answer.extra), known=len(present), cause=cause
+            CatalogCapture(index, hold), deleting=len(answer.extra), known=len(present), cause=cause
         )
-        release_hold(index, request.source)
+        release_hold(index, hold)
         audit = {"actor": grant.name, "reason": "Not on the producer's list."}
         changes = [
             Change(tenant=tenant, source=request.source, entity_id=e, op="delete", **audit)
@@ -75,4 +82,4 @@ def confirm_deletes(index: Index, grant: Grant, request: ConfirmDeletes) -> Done
         if not get_fact(connection, f"held/{request.source}"):
             raise Refused(f"The source {request.source} has no deletes on hold.", hint="See: kappadex status")
         set_fact(connection, f"held/{request.source}", "confirmed")
-    return Done(message=f"The next scan of {request.source} carries its deletes out.")
+    return Done(message=f"The next scan or list of {request.source} carries its deletes out.")

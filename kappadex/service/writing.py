@@ -54,6 +54,7 @@ def removals(index: Index, grant: Grant, request: OfEntities, op: Op) -> list[Ch
             source=request.source,
             entity_id=entity_id,
             op=op,
+            event_id=request.event_id,
             actor=actor,
             reason=request.reason,
         )
@@ -92,6 +93,7 @@ def revert(index: Index, grant: Grant, request: Revert) -> Written:
         content_base64=base64.b64encode(payload.content).decode(),
         media_type=payload.media_type,
         metadata=payload.metadata,
+        event_id=request.event_id,
         actor=request.actor or grant.name,
         reason=request.reason or f"Reverted to version {revision}.",
     )

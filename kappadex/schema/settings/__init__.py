@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from kappadex.schema.entities import SourceName
+from kappadex.schema.entities import Name, SourceName
 from kappadex.schema.errors import BadInput
+from kappadex.schema.settings.answering import LiveSettings, QueryLogSettings
 from kappadex.schema.settings.chunking import ChunkerSettings, ExtractorSettings
 from kappadex.schema.settings.embedder import EmbedderSettings
 from kappadex.schema.settings.paths import SettingsPath
@@ -33,6 +34,8 @@ class Settings(Model):
     index: IndexSettings = Field(default_factory=IndexSettings)
     freshness: FreshnessSettings = Field(default_factory=FreshnessSettings)
     api: ApiSettings = Field(default_factory=ApiSettings)
+    live: dict[Name, LiveSettings] = Field(default_factory=dict)
+    query_log: QueryLogSettings = Field(default_factory=QueryLogSettings)
 
 
 def load_settings(path: Path | None = None) -> Settings:
