@@ -174,7 +174,7 @@ class Tree:
             return None
         except OSError as error:
             return _unreadable(error)
-        return Content(data, _stamp(status) if settled else "", status.st_ctime)
+        return Content(data, _stamp(status) if settled else "", status.st_ctime_ns / 1e9)
 
 
 def _stamp(status: os.stat_result) -> str:
