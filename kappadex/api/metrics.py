@@ -10,7 +10,7 @@ from opentelemetry import trace
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kappadex.api.routes import Runner
-from kappadex.schema.errors import Forbidden, Unauthorized
+from kappadex.schema.errors import Unauthorized
 from kappadex.service.observing import prometheus_text
 
 _POLLED = {"/healthz", "/metrics", "/v1/status", "/v1/curves"}
@@ -42,12 +42,11 @@ def add_metrics_route(app: FastAPI, runner: Runner) -> None:
 
     @app.get("/metrics", summary="Metrics in Prometheus's text format", response_class=_Exposition)
     async def metrics(http: Request) -> Response:
-        """Open on loopback. Otherwise it needs a key, of any scope, that is not bound to a tenant."""
-        grant = http.scope.get("grant")
-        if grant is None and not _local(runner.index.settings.api.host, http):
+        """Needs the scope `metrics`, or no key at all on loopback."""
+        if grant := http.scope.get("grant"):
+            grant.require("metrics")
+        elif not _local(runner.index.settings.api.host, http):
             raise Unauthorized("The metrics need a key.", hint="Send `Authorization: Bearer KEY`.")
-        if grant and grant.tenant is not None:
-            raise Forbidden("The metrics cover every tenant, and the key is bound to one.")
         return _Exposition(await to_thread.run_sync(prometheus_text, runner.index, limiter=threads))
 
 

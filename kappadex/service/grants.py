@@ -9,7 +9,7 @@ from kappadex.schema.requests import OfEntity
 from kappadex.schema.settings import Settings
 from kappadex.schema.validation import Model
 
-Scope = Literal["read", "write", "impersonate", "admin"]
+Scope = Literal["read", "write", "impersonate", "metrics", "admin"]
 
 
 class Grant(Model):

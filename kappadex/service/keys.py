@@ -35,7 +35,7 @@ class RevokeKey(Model):
 
 
 class CreateKey(RevokeKey):
-    scopes: list[Scope] = Field(min_length=1, max_length=4)
+    scopes: list[Scope] = Field(min_length=1, max_length=5)
     tenant: Name | None = None
     principals: list[Name] = Field(default_factory=list, max_length=limits.READERS)
 
