@@ -5,7 +5,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test demo lint bench setup services services-stop requirements
+.PHONY: test demo lint bench chaos soak mutations setup services services-stop requirements
 .DELETE_ON_ERROR:
 
 test: setup
@@ -23,6 +23,9 @@ lint: setup
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
 
+chaos soak mutations: setup
+	$(BIN)/python -m devtools.$@ $(ARGS)
+
 services: setup
 	@$(BIN)/python -m devtools.services start
 
@@ -39,7 +42,7 @@ requirements: | $(UV)
 setup: $(INSTALLED)
 
 $(INSTALLED): requirements.txt pyproject.toml | $(BIN)/python $(UV)
-	$(UV) pip install --quiet --python $(BIN)/python --requirements requirements.txt --editable .
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.txt --editable .
 	@touch $@
 
 # uv takes an installed Python that fits, or else downloads one.

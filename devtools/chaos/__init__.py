@@ -1,0 +1,1 @@
+"""Real kappadex processes under faults, and a checker of what their clients saw."""
