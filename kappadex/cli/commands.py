@@ -7,12 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from kappadex.cli import text
 from kappadex.cli.sessions import call, session
 from kappadex.cli.views import Result, view
-from kappadex.schema.errors import NotFound, Refused
+from kappadex.schema import limits
+from kappadex.schema.errors import BadInput, NotFound, Refused
 from kappadex.schema.settings import FILE_NAME, Settings, load_settings
+from kappadex.service.ownership import find_owner
 
 _OWN_OPTIONS = {"handler", "operation", "config", "json", "yes", "version"}
+_LEAVING_WORK = {"append", "revert", "failed retry", "confirm-deletes"}
 _OPERATORS = {"=": "$in", "!=": "$nin", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte"}
 
 
@@ -27,11 +31,7 @@ def settings_of(options: Namespace, *, existing: bool = True) -> Settings:
 
 
 def show(options: Namespace, result: Result, operation: str | None = None) -> int:
-    print(
-        json.dumps(result, ensure_ascii=False)
-        if options.json
-        else view(operation or options.operation, result)
-    )
+    print(text.json_line(result) if options.json else view(operation or options.operation, result))
     return 0 if result.get("passed", True) else 1
 
 
@@ -40,11 +40,21 @@ def plain(options: Namespace, *without: str, **instead: Any) -> int:
     given = {name: value for name, value in vars(options).items() if name not in {*_OWN_OPTIONS, *without}}
     request = {name: value for name, value in (given | instead).items() if value is not None}
     settings = settings_of(options, existing=options.operation != "keys create")
-    return show(options, call(settings, options.operation, request))
+    code = show(options, call(settings, options.operation, request))
+    note_work_left(options, settings)
+    return code
+
+
+def note_work_left(options: Namespace, settings: Settings) -> None:
+    if options.operation in _LEAVING_WORK and not (
+        options.json or settings.vectors.url or find_owner(settings)
+    ):
+        sys.stdout.flush()
+        print("Nothing is indexing now. Go on with: kappadex run --once", file=sys.stderr)
 
 
 def search(options: Namespace) -> int:
-    conditions = [{key: {_OPERATORS[sign]: _values(sign, text)}} for key, sign, text in options.where or ()]
+    conditions = [{key: {_OPERATORS[sign]: _values(sign, value)}} for key, sign, value in options.where or ()]
     return plain(
         options, where={"$and": conditions} if conditions else None, principals=options.principals or []
     )
@@ -65,7 +75,7 @@ def export(options: Namespace) -> int:
     request = validate(InGeneration, {"generation": options.generation})
     with session(settings_of(options), "fold") as index:
         for document in reading.export(index, operator(), request):
-            print(document.model_dump_json())
+            print(text.json_line(document.model_dump(mode="json")))
     return 0
 
 
@@ -81,34 +91,41 @@ def evaluate(options: Namespace) -> int:
 
     with open_lines(options.file) as file:
         queries = [each.model_dump(mode="json") for each in read_lines(file, options.file, Judgement)]
+    if not 0 < len(queries) <= limits.BATCH_CHANGES:
+        raise BadInput(
+            f"{options.file} has {len(queries):,} queries; it needs 1 to {limits.BATCH_CHANGES:,}."
+        )
     return plain(options, "file", queries=queries)
 
 
 def erase(options: Namespace) -> int:
-    _confirm(
-        options,
-        f"Erase every version of {len(options.entity_ids):,} of {options.source}'s documents for good?",
-    )
+    first, *others = options.entity_ids
+    more = f" and of {text.count(len(others), 'more document')}" if others else ""
+    _confirm(options, f"Erase every version of {options.source}/{first}{more}? This cannot be undone.")
     return plain(options)
 
 
 def drop(options: Namespace) -> int:
-    _confirm(options, f"Drop generation {options.generation}?")
+    _confirm(options, f"Drop generation {options.generation}? It cannot be switched to afterwards.")
     return plain(options)
 
 
 def _confirm(options: Namespace, question: str) -> None:
     if options.yes:
         return
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    settings_of(options)  # no question where there is no index
+    print(f"{text.plain(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline(80) if sys.stdin else ""
+    if not (answer.endswith("\n") and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    if answer.strip().lower() not in ("y", "yes"):
         raise Refused("Nothing was changed.", hint="Answer y, or give --yes.")
 
 
-def _values(sign: str, text: str) -> Any:
+def _values(sign: str, given: str) -> Any:
     """A shell cannot tell 2024 from "2024", so equality takes both."""
-    values: list[Any] = [text]
-    with suppress(ValueError):
-        if isinstance(parsed := json.loads(text, parse_constant=str), int | float):
+    values: list[Any] = [given]
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(given, parse_constant=str), int | float) and abs(parsed) < 1e308:
             values.append(parsed)
     return values if sign in ("=", "!=") else values[-1]

@@ -1,6 +1,7 @@
 """Reads a file of JSON Lines."""
 
 import io
+import itertools
 import shutil
 import sys
 import tempfile
@@ -9,10 +10,14 @@ from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
 from pydantic import ValidationError
+from turbohtml.detect import Detection, detect
 
 from kappadex.schema import limits
 from kappadex.schema.errors import BadInput, TooLarge
 from kappadex.schema.validation import M, explain
+
+# JSON is Unicode, and a wrong guess at an older encoding would stay in the log for good.
+_UNICODE = Detection(allowed=frozenset({"utf-8", "utf-16le", "utf-16be"}))
 
 
 @contextmanager
@@ -21,27 +26,28 @@ def open_lines(name: str) -> Iterator[TextIO]:
     with ExitStack() as stack:
         copy = stack.enter_context(tempfile.TemporaryFile())
         shutil.copyfileobj(sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb")), copy)
-        yield io.TextIOWrapper(copy, encoding="utf-8-sig", errors="surrogateescape")
+        copy.seek(0)
+        codec = detect(copy.read(4096), _UNICODE).encoding or "utf-8"
+        yield io.TextIOWrapper(copy, encoding=codec, errors="surrogateescape")
 
 
 def read_lines(file: TextIO, name: str, model: type[M]) -> Iterator[M]:
     """From the start. Raises BadInput with the line's number."""
     file.seek(0)
     name = "Standard input" if name == "-" else name
-    for number, line in enumerate(iter(lambda: file.readline(limits.BODY_BYTES + 1), ""), 1):
-        if len(line) > limits.BODY_BYTES:
-            raise TooLarge(
-                f"{name}, line {number}: it is over the limit of {limits.BODY_BYTES:,} characters."
-            )
-        if not line.strip():
-            continue
+    for number in itertools.count(1):
+        place = f"{name}, line {number}"
         try:
-            yield model.model_validate_json(line.encode())
-        except UnicodeEncodeError as error:
-            raise BadInput(
-                f"{name}, line {number}: it is not UTF-8.", hint="Save the file as UTF-8."
-            ) from error
+            if not (line := file.readline(limits.BODY_BYTES + 1)):
+                return
+            if len(line) > limits.BODY_BYTES:
+                raise TooLarge(f"{place}: it is over the limit of {limits.BODY_BYTES:,} characters.")
+            if line := line.removeprefix("\ufeff").rstrip():  # joined files have a mark at each joint
+                yield model.model_validate_json(line.encode())
+        except UnicodeError as error:
+            raise BadInput(f"{place}: it is not UTF-8.", hint="Save the file as UTF-8.") from error
         except ValidationError as error:
-            raise BadInput(
-                f"{name}, line {number}: {explain(error).replace('at line 1 column', 'at column')}."
-            ) from error
+            cause = explain(error).replace("at line 1 column", "at column")
+            shapeless = error.errors(include_input=False)[0]["type"] in ("json_invalid", "model_type")
+            hint = "Each line must be one whole JSON object." if shapeless else None
+            raise BadInput(f"{place}: {cause}.", hint=hint) from error

@@ -5,14 +5,17 @@ from __future__ import annotations
 import getpass
 import http.client
 import json
+import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
+from kappadex.cli.text import plain
+from kappadex.cli.usage import Usage
 from kappadex.cli.views import Result
-from kappadex.schema.errors import Outage, error_from
+from kappadex.schema.errors import BadInput, Outage, error_from
 from kappadex.schema.settings import Settings
 from kappadex.service.operations import OPERATIONS, Needs, Operation
 from kappadex.service.ownership import Owned, Owner, find_owner
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from kappadex.projections.index import Index
 
 _OWNER_SECONDS = 60
+_QUIET_SECONDS = 5
 
 
 def call(settings: Settings, name: str, request: dict[str, Any]) -> Result:
@@ -28,15 +32,19 @@ def call(settings: Settings, name: str, request: dict[str, Any]) -> Result:
     if name in ("revert", "erase"):
         with suppress(KeyError, OSError):
             request = {"actor": getpass.getuser()} | request
+    note_at = time.monotonic() + _QUIET_SECONDS
     while True:
         owner = find_owner(settings) if operation.needs in ("vectors", "flows") else None
         if owner and (result := _call_owner(settings, owner, operation, request)) is not None:
             return result
         try:
             return _call_here(settings, operation, request)
-        except Owned:  # by a process that is starting, or by a short command
+        except Owned as error:  # by a process that is starting, or by a short command
             if time.monotonic() > deadline:
                 raise
+            if time.monotonic() > note_at:
+                note_at = math.inf
+                print(f"Waiting. {plain(error.message)}", file=sys.stderr)
 
 
 @contextmanager
@@ -108,7 +116,10 @@ def _call_here(settings: Settings, operation: Operation, request: dict[str, Any]
     from kappadex.service.grants import operator
 
     function, request_model, _ = operation.load()
-    checked = validate(request_model, request)
+    try:
+        checked = validate(request_model, request)
+    except BadInput as error:
+        raise Usage(error.message) from error
     with session(settings, operation.needs) as index:
         result: Result = function(index, operator(), checked).model_dump(mode="json")
         return result
@@ -129,6 +140,12 @@ def _call_owner(
                 connection.request(operation.method, operation.path, json.dumps(request), headers)
                 response = connection.getresponse()
                 result: Result = json.loads(response.read())
+        except KeyboardInterrupt:
+            if operation.needs != "flows":
+                raise
+            raise Outage(
+                f"Stopped waiting. Process {owner.pid} goes on with the work.", hint="See: kappadex status"
+            ) from None
         except (OSError, http.client.HTTPException, ValueError) as error:
             if operation.scope == "read":
                 return None

@@ -2,9 +2,11 @@
 
 import json
 import os
-from argparse import Namespace
+import shlex
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
+from kappadex.cli import usage
 from kappadex.cli.commands import show
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.settings import FILE_NAME, Settings
@@ -42,10 +44,12 @@ def init(options: Namespace) -> int:
     name = source_name(folder)
     path = folder if folder.is_absolute() else Path(os.path.relpath(folder, file.parent))
     key = name if name.isascii() and name.replace("-", "").replace("_", "").isalnum() else _quote(name)
+    if options.folder is None and not folder.exists():
+        folder.mkdir()
+    _check_folder(folder)
     file.write_text(_TEMPLATE.format(name=key, path=_quote(path.as_posix())), encoding="utf-8")
-    if options.folder is None:
-        folder.mkdir(exist_ok=True)
-    return show(options, {"message": f"Wrote {file}. Index {folder} with: kappadex run", "path": str(file)})
+    command = shlex.join(["kappadex", "run", *(["--config", options.config] if options.config else [])])
+    return show(options, {"message": f"Wrote {file}. Index {folder} with: {command}", "path": str(file)})
 
 
 def with_folder(settings: Settings, folder: Path) -> Settings:
@@ -53,8 +57,7 @@ def with_folder(settings: Settings, folder: Path) -> Settings:
     for source in settings.sources.values():
         if isinstance(source, FolderSettings) and source.path.resolve() == folder.resolve():
             return settings
-    if not folder.is_dir():
-        raise BadInput(f"{folder} is not a folder.")
+    _check_folder(folder)
     name = source_name(folder)
     if name in settings.sources:
         raise Refused(
@@ -65,7 +68,17 @@ def with_folder(settings: Settings, folder: Path) -> Settings:
 
 
 def source_name(folder: Path) -> str:
-    return Path(os.path.abspath(folder)).name or "root"
+    name = Path(os.path.abspath(folder)).name or "root"
+    try:
+        return usage.SOURCE(name)
+    except ArgumentTypeError as error:
+        raise usage.Usage(f"The name of the folder {folder} {error}.") from None
+
+
+def _check_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        cause = "is not a folder" if folder.exists() else "does not exist"
+        raise BadInput(f"{folder} {cause}.", hint="Name the folder that holds the documents.")
 
 
 def _quote(text: str) -> str:

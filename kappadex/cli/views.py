@@ -1,9 +1,11 @@
 """Each operation's result for people. `--json` prints it as it is."""
 
+import shutil
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from kappadex.cli.text import count, duration, plain, table, when
+from kappadex.cli.text import count, duration, json_line, plain, table, when, wrap
 
 Result = dict[str, Any]
 
@@ -12,7 +14,11 @@ _SHOWN_PROBLEMS = 10
 
 
 def search(answer: Result) -> str:
-    blocks = []
+    room = min(shutil.get_terminal_size().columns, 100) - 3 if sys.stdout.isatty() else sys.maxsize
+    blocks = [
+        plain(f"Live from {live['route']}: {live['error'] or json_line(live['data'])}")
+        for live in answer["live"]
+    ]
     for rank, hit in enumerate(answer["hits"], 1):
         place = [" > ".join(hit["headings"])] * bool(hit["headings"]) + [f"page {hit['page']}"] * bool(
             hit["page"]
@@ -23,11 +29,11 @@ def search(answer: Result) -> str:
             [
                 f"{rank}. {hit['source']}/{hit['entity_id']}",
                 f"v{hit['revision']}",
-                f"{hit['score']:.3f}",
+                f"score {hit['score']:.3f}",
                 *place,
             ]
         )
-        blocks.append(f"{plain(head)}\n   {plain(text)}")
+        blocks.append("\n   ".join([plain(head), *wrap(plain(text), room)]))
     for write in answer["pending"] + answer["failed"] + answer["stale"]:
         name = f"{write['source']}/{write['entity_id']}: " if write["source"] else ""
         blocks.append(plain(f"Not shown: {name}{write['state']}. {write['reason'] or ''}").rstrip())
@@ -153,7 +159,9 @@ def verify(report: Result) -> str:
 
 
 def erased(result: Result) -> str:
-    return "\n".join([f"Erased {count(len(result['entities']), 'document')}.", *result["remains"]])
+    return "\n".join(
+        [f"Erased {count(len(result['entities']), 'document')}.", *map(plain, result["remains"])]
+    )
 
 
 def evaluation(result: Result) -> str:
@@ -229,4 +237,5 @@ def _source(source: Result) -> list[str]:
     lines += [f"{item}: {cause}" for item, cause in list(source["problems"].items())[:_SHOWN_PROBLEMS]]
     lines += [f"{source['problem_count']:,} problems in all"] * (source["problem_count"] > _SHOWN_PROBLEMS)
     skipped = ", ".join(f"{number:,} {kind}" for kind, number in source["skipped"].items())
-    return (lines or ["ok"]) + [f"skipped: {skipped}"] * bool(skipped)
+    lines = lines or ["ok"]
+    return [lines[0] + f" (skipped: {skipped})" * bool(skipped), *lines[1:]]

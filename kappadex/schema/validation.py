@@ -9,6 +9,9 @@ from kappadex.schema.errors import BadInput
 
 M = TypeVar("M", bound=BaseModel)
 
+_KEY_CHARACTERS = 80
+_CAUSES = {"extra_forbidden": "unknown key", "missing": "is required", "tuple_type": "must be a list"}
+
 
 class Model(BaseModel):
     """Immutable, and strict about unknown keys. Built on first use, which keeps commands quick to start."""
@@ -38,11 +41,13 @@ def explain(error: ValidationError) -> str:
 def explain_problems(found: Sequence[Mapping[str, Any]]) -> str:
     problems = []
     for problem in found[:3]:
-        place = ".".join(str(part) for part in problem["loc"])
-        cause = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            cause = "unknown key"
-        elif problem["type"] == "string_pattern_mismatch" and "\\x00" in cause:
-            cause = "holds a control character"
+        # A key is input too, of any length.
+        place = ".".join(str(part)[:_KEY_CHARACTERS] for part in problem["loc"] if part != "[key]")
+        cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "string_pattern_mismatch" and "\\x00" in cause:
+            cause = "holds a slash or a control character" if "/]" in cause else "holds a control character"
+        cause = cause.replace("Input should ", "must " if place else "it must ", 1).replace(
+            "Tuple ", "List ", 1
+        )
         problems.append(f"{place}: {cause}" if place else cause)
     return "; ".join(problems)
