@@ -20,6 +20,8 @@ from kappadex.schema.errors import BadInput
 from kappadex.schema.settings import Settings
 from kappadex.service.indexer import Indexer
 from kappadex.service.loops import start
+from kappadex.service.observing import observing
+from kappadex.telemetry.sdk import start_sdk
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +29,12 @@ _STOP_SECONDS = 20
 
 
 def run(options: Namespace) -> int:
-    log_to_stderr()
+    log_to_stderr(standing=not options.once)
     settings = settings_of(options, existing=False)
     if options.folder:
         settings = with_folder(settings, Path(options.folder))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start_sdk(standing=not options.once)
     if options.once:
         if options.role or options.process:
             raise BadInput("--once runs every role in one process, so it takes no --role and no --process.")
@@ -40,7 +43,7 @@ def run(options: Namespace) -> int:
 
 
 def _once(options: Namespace, settings: Settings) -> int:
-    with Indexer.open(settings) as indexer, ExitStack() as stack:
+    with Indexer.open(settings) as indexer, observing(indexer.index, standing=False), ExitStack() as stack:
         _stop_on_signals(indexer.index)
         if not settings.vectors.url:  # other commands reach Chroma through this process meanwhile
             stack.enter_context(serve(indexer.index, listen("127.0.0.1", 0)))
@@ -61,6 +64,7 @@ def _standing(settings: Settings, roles: Sequence[str], process: int) -> int:
     with (
         suppress(KeyboardInterrupt),
         Indexer.open(settings, roles, process=process, standing=True) as indexer,
+        observing(indexer.index),
         ExitStack() as stack,
     ):
         index = indexer.index

@@ -14,10 +14,11 @@ from bytewax.operators import StatefulBatchLogic
 
 from kappadex.dataflow.wiring import CallSink, PollSource
 from kappadex.projections.accept.batches import Batch, Delivery, coalesce, decode
-from kappadex.projections.accept.commit import Gap, commit
+from kappadex.projections.accept.commit import Gap
 from kappadex.projections.accept.following import Follower
 from kappadex.projections.backoff import Backoff
-from kappadex.projections.catalog.leases import Fenced, Lease
+from kappadex.projections.catalog.due import Share
+from kappadex.projections.catalog.leases import Fenced
 from kappadex.projections.index import Index
 
 T = TypeVar("T")
@@ -27,11 +28,15 @@ _CLUSTER_IDLE_SECONDS = 0.04
 
 
 def accept_flow(
-    index: Index, lease: Lease, ended: Callable[[], bool], fail: Callable[[Exception], None]
+    index: Index,
+    share: Share,
+    commit: Callable[[list[Batch]], None],
+    ended: Callable[[], bool],
+    fail: Callable[[Exception], None],
 ) -> Dataflow:
     """Ends when `ended` says so. What cannot be mended by trying again goes to `fail`."""
     window_seconds = index.settings.index.coalesce_seconds
-    follower, read_at = Follower(index, lease.share), 0.0
+    follower, read_at = Follower(index, share), 0.0
     troubled = {"log", "decode", "accept"}
 
     def persist(part: str, step: Callable[[], list[T]]) -> list[T]:
@@ -59,13 +64,13 @@ def accept_flow(
         nonlocal read_at
         # A blocked source holds up the timers of the step behind it, and what other processes send to it.
         soon = time.monotonic() - read_at < 2 * window_seconds
-        idle_seconds = _IDLE_SECONDS if lease.share.slots == 1 else _CLUSTER_IDLE_SECONDS
+        idle_seconds = _IDLE_SECONDS if share.slots == 1 else _CLUSTER_IDLE_SECONDS
         deliveries = persist("log", lambda: follower.poll(0.005 if soon else idle_seconds))
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 
     def store(items: list[tuple[str, Batch]]) -> list[None]:
-        commit(index, lease, [batch for _, batch in items])
+        commit([batch for _, batch in items])
         return []
 
     flow = Dataflow("accept")

@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 from kappadex.dataflow.accept_flow import accept_flow
 from kappadex.dataflow.wiring import run_flow
+from kappadex.projections.accept.commit import commit
 from kappadex.projections.catalog.leases import LEASE_SECONDS, Fenced, Lease, Seat, hold, release
 from kappadex.projections.catalog.opening import check_origin
 from kappadex.projections.index import Index
 from kappadex.schema.errors import Outage
 from kappadex.schema.positions import Offsets
 from kappadex.service.loops import repeat, start
+from kappadex.service.ownership import claim_place
 from kappadex.service.scopes import Scope
 
 logger = logging.getLogger(__name__)
@@ -37,30 +39,34 @@ def run_flows(index: Index, seat: Seat, *, building: bool, standing: bool) -> No
 
     A `standing` process also does the scheduled work.
     """
-    start_offsets, tenure = index.ends(), _Tenure(index, seat)
+    start_offsets = index.ends()
     check_origin(index.catalog, index.store)
     index.report("flows", None)
     works: dict[str, Callable[[Term], None]] = {"accept flow": partial(_accept, index)}
     if building:
         works["build flow"] = partial(_build, index, start_offsets)
         works["upkeep"] = partial(_upkeep, index, start_offsets, standing)
-    threads = [
-        start(part, partial(repeat, index, part, partial(tenure.serve, part, work), 0, index.stop))
-        for part, work in works.items()
-    ]
-    repeat(index, "lease", tenure.keep, _LOOK_SECONDS, index.stop)
-    tenure.end_term()
-    for thread in threads:
-        thread.join()
-    with suppress(Outage), index.catalog.write() as connection:
-        release(connection, tenure.holder)
+    with claim_place(index.settings, seat.slot) as place:
+        tenure = _Tenure(index, seat, place)
+        threads = [
+            start(part, partial(repeat, index, part, partial(tenure.serve, part, work), 0, index.stop))
+            for part, work in works.items()
+        ]
+        repeat(index, "lease", tenure.keep, _LOOK_SECONDS, index.stop)
+        tenure.end_term()
+        for thread in threads:
+            thread.join()
+        with suppress(Outage), index.catalog.write() as connection:
+            release(connection, tenure.holder)
 
 
 class _Tenure:
     """This process's lease, from term to term."""
 
-    def __init__(self, index: Index, seat: Seat) -> None:
-        self.holder = secrets.token_hex(8)
+    def __init__(self, index: Index, seat: Seat, place: str | None) -> None:
+        self.holder = f"{place or ''}/{secrets.token_hex(8)}"
+        # The owner of an embedded Chroma knows that any holder is dead, and others that their place's is.
+        self._dead = (place and f"{place}/") if index.settings.vectors.url else ""
         self._index = index
         self._seat = seat
         self._term: Term | None = None
@@ -75,8 +81,7 @@ class _Tenure:
                 if term.lease.current(connection):
                     return
         with index.catalog.write() as connection:
-            # The owner of an embedded Chroma knows that the one before it is dead.
-            lease = hold(connection, self._seat, self.holder, force=first and not index.settings.vectors.url)
+            lease = hold(connection, self._seat, self.holder, dead=self._dead if first else None)
         self._asked_at = time.monotonic()
         if lease is None and (first or term):
             logger.info("Standing by: another process holds the lease on indexing.")
@@ -107,7 +112,10 @@ class _Tenure:
 def _accept(index: Index, term: Term) -> None:
     scope = Scope(index, term.ended)
     if term.lease.share.slots == 1:
-        run_flow(partial(accept_flow, scope, term.lease), term.ended.is_set)
+        run_flow(
+            partial(accept_flow, scope, term.lease.share, partial(commit, index, term.lease)),
+            term.ended.is_set,
+        )
     else:
         from kappadex.service.cluster import accept_together
 

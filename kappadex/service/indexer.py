@@ -11,7 +11,6 @@ from typing import Self
 
 from kappadex.projections.backoff import Backoff
 from kappadex.projections.catalog.leases import Seat
-from kappadex.projections.catalog.locks import SharedLock
 from kappadex.projections.catalog.opening import check_origin
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted, await_built
@@ -64,9 +63,6 @@ class Indexer:
             own(settings, wait_seconds) if needs_chroma else ExitStack(),
             _await_index(settings) if standing else Index(settings) as index,
         ):
-            if settings.vectors.url:  # no one process owns the collections
-                index.upkeep_lock = SharedLock(index.catalog, "upkeep", index.stop)  # type: ignore[assignment]
-                index.replay_lock = SharedLock(index.catalog, "replay", index.stop)  # type: ignore[assignment]
             indexer = cls(index)
             try:
                 indexer._start(roles, seat, standing)

@@ -1,12 +1,15 @@
 """One process owns a data folder's embedded Chroma. Others reach it through the API that it announces."""
 
+import hashlib
 import json
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from kappadex.projections.file_lock import try_file_lock
 from kappadex.schema.errors import Refused
 from kappadex.schema.settings import Settings
 
@@ -29,21 +32,23 @@ def own(settings: Settings, wait_seconds: float) -> Iterator[None]:
     if settings.vectors.url:
         yield
         return
-    from filelock import FileLock, Timeout
-
-    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = FileLock(settings.data_dir / "owner.lock", thread_local=False)
-    try:
-        lock.acquire(timeout=wait_seconds)
-    except Timeout:
-        owner = find_owner(settings)
-        process = f"Process {owner.pid}" if owner else "Another kappadex process"
-        raise Owned(f"{process} is using {settings.data_dir}.", hint="Stop it, or wait for it.") from None
-    try:
+    with try_file_lock(settings.data_dir / "owner.lock", wait_seconds) as taken:
+        if not taken:
+            owner = find_owner(settings)
+            process = f"Process {owner.pid}" if owner else "Another kappadex process"
+            raise Owned(f"{process} is using {settings.data_dir}.", hint="Stop it, or wait for it.")
         _file(settings).unlink(missing_ok=True)
         yield
-    finally:
-        lock.release()
+
+
+@contextmanager
+def claim_place(settings: Settings, slot: int) -> Iterator[str | None]:
+    """A name that no other living process has, and that this one's restart gets. None if it is taken."""
+    path = settings.data_dir.absolute() / f"process-{slot}.lock"
+    with try_file_lock(path) as taken:
+        yield (
+            hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{path}")).hexdigest()[:16] if taken else None
+        )
 
 
 @contextmanager

@@ -49,11 +49,16 @@ class Lease(NamedTuple):
             raise Fenced("The indexing processes have changed.")
 
 
-def hold(connection: Connection, seat: Seat, holder: str, *, force: bool = False) -> Lease | None:
-    """Take or renew a lease. None while another process holds this slot, or one of another process count."""
+def hold(connection: Connection, seat: Seat, holder: str, *, dead: str | None = None) -> Lease | None:
+    """Take or renew a lease. None while another process holds this slot, or one of another process count.
+
+    Holders whose names start with `dead` are known to have ended, so their leases are not waited out.
+    """
     now, rows = _now(connection), connection.execute(sa.select(leases)).all()
     others = [row for row in rows if row.holder != holder]
-    alive = [] if force else [row for row in others if row.expires_at > now]
+    alive = [
+        row for row in others if row.expires_at > now and (dead is None or not row.holder.startswith(dead))
+    ]
     if any(row.slot == seat.slot or row.slots != seat.slots for row in alive):
         return None
     remove(connection, leases.c.slot, [row.slot for row in others if row not in alive])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kappadex.projections.catalog.database import LIMIT_PAUSE, Database
 from kappadex.projections.catalog.leases import Fenced
+from kappadex.projections.file_lock import try_file_lock
 from kappadex.schema.errors import Outage, Stopped
 
 _BEAT_SECONDS = 2.0
@@ -53,18 +54,8 @@ class SharedLock:
 
 @contextmanager
 def _file_lock(catalog: Database, digest: bytes) -> Iterator[Check | None]:
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(Path(f"{catalog.name}.{digest.hex()}.lock"), thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        yield None
-        return
-    try:
-        yield lambda: None
-    finally:
-        lock.release()
+    with try_file_lock(Path(f"{catalog.name}.{digest.hex()}.lock")) as taken:
+        yield (lambda: None) if taken else None
 
 
 @contextmanager
