@@ -29,7 +29,7 @@ _SAMPLE_SLOW_DOCUMENTS = 20
 
 def resolve_spec(index: Index) -> Spec:
     """The spec that the configuration describes now. Raises BadInput if no generation could be built with it."""
-    settings, generations = index.settings, index.generations()
+    settings, generations = index.settings.as_now(), index.generations()
     known = [generation.record.spec.embedder for generation in generations.values() if generation.record.spec]
     live, wanted = live_of(generations).record.spec, settings.embedder
     extractor = resolve_extractor(settings.extractor)
@@ -73,6 +73,10 @@ def saved_spec(store: Store) -> Spec | None:
 
 def spec_differences(settings: Settings, spec: Spec) -> list[str]:
     """Loads no model."""
+    try:
+        settings = settings.as_now()
+    except BadInput as error:
+        return [error.message]
     differences = embedder_differences(settings.embedder, spec.embedder)
     try:
         chunker = resolve_chunker(settings.chunker, spec.embedder.window_tokens)

@@ -11,6 +11,7 @@ from kappadex.projections.catalog.generations import accepted_offsets, get_gener
 from kappadex.projections.catalog.tables import Tables, cache, erasures
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_built
+from kappadex.replay.collections import is_sound
 from kappadex.schema.fold import RANK_DIGITS
 from kappadex.schema.reports import Findings
 
@@ -44,11 +45,13 @@ def rebuild_documents(index: Index, number: int, keys: set[str]) -> None:
     with index.catalog.write() as connection:
         generation = get_generation(connection, number)
         tables = generation.tables
-        size = generation.record.spec.embedder.dimension * 4 if generation.record.spec else 0
+        dimension = generation.record.spec.embedder.dimension if generation.record.spec else None
         digests = [row[0] for row in find(connection, tables.chunks.c.key, keys, "digest")]
         entries = find(connection, cache.c.digest, digests, "digest", "vector")
         remove(
-            connection, cache.c.digest, [digest for digest, vector in entries if len(vector or b"") != size]
+            connection,
+            cache.c.digest,
+            [digest for digest, vector in entries if not is_sound(vector, dimension)],
         )
         sources = {
             key: folded.entity.source for key, folded in load_entities(connection, tables, keys).items()
@@ -63,6 +66,13 @@ def rebuild_documents(index: Index, number: int, keys: set[str]) -> None:
     index.pulse.beat()
     if keys and generation.record.following:
         await_built(index, number, target)
+    elif keys:
+        with index.replay_lock:
+            index.change_generation(number, following=True, error=None)
+            try:
+                await_built(index, number, target)
+            finally:
+                index.change_generation(number, following=index.generation(number).live)
 
 
 def _count(connection: Connection, tables: Tables) -> tuple[int, int]:

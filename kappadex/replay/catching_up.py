@@ -1,7 +1,8 @@
 """Waits for the flows, whichever process runs them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
@@ -13,6 +14,7 @@ from kappadex.schema.errors import Damaged, Outage, Stopped
 from kappadex.schema.positions import Offsets, lag
 
 _POLL_SECONDS = 0.05
+_HOLD_SECONDS = 3.0
 _FLOW_PARTS = ("log", "decode", "accept", "spec", "collections")
 
 
@@ -23,6 +25,17 @@ def await_accepted(index: Index, number: int | None, target: Offsets) -> None:
 def await_built(index: Index, number: int | None, target: Offsets) -> None:
     """Until every event before the target is published, replaced or parked. None follows the live generation."""
     _await(index, number, target, published_offsets)
+
+
+@contextmanager
+def holding(index: Index, number: int) -> Iterator[float]:
+    """The generation starts no build until the time that this gives. Deletes and revocations go on."""
+    deadline = time.time() + _HOLD_SECONDS
+    index.change_generation(number, held_until=deadline)
+    try:
+        yield deadline
+    finally:
+        index.change_generation(number, held_until=0)
 
 
 def _await(

@@ -4,8 +4,10 @@ The catalog and the cache hold all that a row is made of. So making a collection
 compacting one and erasing from one are the same thing, and embed nothing.
 """
 
+import itertools
 import logging
 import time
+from contextlib import nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,12 +21,14 @@ from kappadex.projections.catalog.generations import Generation, change_generati
 from kappadex.projections.catalog.tables import Tables, cache
 from kappadex.projections.index import Index
 from kappadex.projections.vectors.collection import Row
+from kappadex.replay.catching_up import holding
 from kappadex.schema.errors import Damaged, Outage, Stopped
 
 logger = logging.getLogger(__name__)
 
 PAGE_ROWS = 1000
 _LEAST_DEAD = 1000
+_FREE_ATTEMPTS = 2
 
 
 def rows_query(tables: Tables) -> sa.Select[*tuple[Any, ...]]:
@@ -41,6 +45,14 @@ def chroma_row(row: sa.Row[*tuple[Any, ...]]) -> Row:
     number, chunk_id, text, vector, tenant, source, entity_id, *_ = row
     metadata = chroma_metadata(tenant, source, entity_id)
     return Row(row_id(chunk_id, number), text.decode(errors="replace"), metadata, load_vector(vector))
+
+
+def is_sound(encoded: bytes | None, dimension: int | None) -> bool:
+    """Every cached vector has unit length, so damage to one shows."""
+    if not encoded or len(encoded) % 4 or dimension not in (None, len(encoded) // 4):
+        return False
+    vector = load_vector(encoded).astype(float)
+    return bool(abs(vector @ vector - 1) < 1e-3)
 
 
 def sweep(index: Index, generation: Generation, grace_seconds: float) -> int:
@@ -70,7 +82,7 @@ def probe(index: Index, generation: Generation) -> None:
         with index.catalog.read() as connection:
             published = rows_query(generation.tables).where(generation.tables.chunks.c.published == 1)
             first = connection.execute(published.limit(1)).first()
-        if first and first.vector and not collection.query(load_vector(first.vector), 1):
+        if first and is_sound(first.vector, None) and not collection.query(load_vector(first.vector), 1):
             raise Damaged("It finds nothing.")
         count = collection.count()
         if count < min(generation.chunks, index.generation(generation.number).chunks):
@@ -105,24 +117,33 @@ def refill(index: Index, number: int) -> None:
             name = f"g{number}-{count}"
             change_generation(connection, number, collections=count, next_collection=name)
         index.vectors.create(name, {"generation": str(number)})
-        collection, chunks, copied = index.vectors.collection(name), generation.tables.chunks.c, 0
-        while True:
-            if index.stop.is_set():
-                raise Stopped
-            with index.catalog.read() as connection:
-                rows = connection.execute(
-                    rows_query(generation.tables).where(chunks.row > copied).limit(PAGE_ROWS)
-                ).all()
-            if rows:
-                collection.write([chroma_row(row) for row in rows if row.vector])
-                copied = rows[-1].row
-                continue
-            with index.catalog.write() as connection:
-                if not connection.scalar(sa.select(sa.exists().where(chunks.row > copied))):
-                    _swap(connection, number, name, started_at)
-                    break
+        copied = 0
+        for attempt in itertools.count():
+            # Under steady writes the copy would never draw level, so they wait a moment.
+            with holding(index, number) if attempt > _FREE_ATTEMPTS else nullcontext():
+                copied = _copy(index, generation, name, _copy(index, generation, name, copied))
+                with index.catalog.write() as connection:
+                    if not connection.scalar(
+                        sa.select(sa.exists().where(generation.tables.chunks.c.row > copied))
+                    ):
+                        _swap(connection, number, name, started_at)
+                        break
         index.pulse.beat()
         drop_stray_collections(index)
+
+
+def _copy(index: Index, generation: Generation, name: str, after: int) -> int:
+    """Copy the rows above `after` up to the first page that is not full. Returns the last."""
+    collection, pages = index.vectors.collection(name), rows_query(generation.tables).limit(PAGE_ROWS)
+    dimension = generation.record.spec.embedder.dimension if generation.record.spec else None
+    while not index.stop.is_set():
+        with index.catalog.read() as connection:
+            rows = connection.execute(pages.where(generation.tables.chunks.c.row > after)).all()
+        collection.write([chroma_row(row) for row in rows if is_sound(row.vector, dimension)])
+        after = rows[-1].row if rows else after
+        if len(rows) < PAGE_ROWS:
+            return after
+    raise Stopped
 
 
 def drop_stray_collections(index: Index) -> None:

@@ -22,8 +22,9 @@ from kappadex.projections.index import Index
 from kappadex.projections.specs import extractor_differences
 from kappadex.replay.auditing import describe
 from kappadex.replay.catching_up import await_accepted, await_built
-from kappadex.replay.collections import heal, rows_query
+from kappadex.replay.collections import heal, is_sound, rows_query
 from kappadex.replay.generations import drop
+from kappadex.replay.payload_check import check_payloads
 from kappadex.replay.verifying import verify
 from kappadex.schema.errors import BadDocument, Damaged, Refused, Stopped
 from kappadex.schema.positions import Offsets, dump_offsets
@@ -43,20 +44,20 @@ def drill(index: Index) -> Drill:
         if live.record.spec is None:
             raise Refused("Nothing is indexed yet, so there is nothing to drill.")
         report = Drill(generation=live.number, started_at=datetime.now(UTC))
-        index.mirror.flush()
         drop_scratch(index)
-        with index.catalog.write() as connection:
-            scratch = add_generation(
-                connection, "scratch", spec=live.record.spec, target=dump_offsets(target)
-            ).number
         try:
+            index.mirror.flush()
+            with index.catalog.write() as connection:
+                fields = {"spec": live.record.spec, "target": dump_offsets(target)}
+                scratch = add_generation(connection, "scratch", **fields).number
             _replay(index, scratch, live.record.spec, target, report)
             for detail in compare_with_mirror(index.log, index.store, target):
                 report.add("event", detail)
         except Damaged as error:
             report.add("mirror", str(error))
         finally:
-            drop(index, scratch)
+            drop_scratch(index)
+        check_payloads(index, live.tables, report)
         for difference in verify(index, live.number).differences:
             report.add(f"live {difference.kind}", difference.detail)
         _embed_sample(index, live, live.record.spec, report)
@@ -118,15 +119,18 @@ def _compare(
         "history": differing("history", built=False),
         "version": differing("entities", "content", "delete_floor", "erase_floor", built=False),
         "readers": differing("entities", "readers_rank", "readers", built=False),
-        "document": differing("documents", "content") | differing("failures", "content"),
+        "document": differing("documents", "content"),
     }
+    parked = differing("failures", "content")
     shaped = differing("documents") | differing("chunks", "chunk_id", "digest", "start", "end", "place")
     shaped = (shaped | differing("terms", "name", "value")) - kinds["document"] - kinds["readers"]
-    if upgrades:
-        changed = f"{len(shaped):,} documents would be extracted differently"
+    if upgrades:  # another parser may also read what the former could not, or the reverse
+        kinds["document"] -= parked
+        changed = f"{len(shaped | parked):,} documents would be extracted differently"
         report.notes.append(f"Rebuild needed ({'; '.join(upgrades)}): {changed}.")
     else:
-        kinds["chunks"] = shaped
+        kinds["document"] |= parked
+        kinds["chunks"] = shaped - parked
     for kind, keys in kinds.items():
         entities = load_entities(connection, pair[0], keys) | load_entities(connection, pair[1], keys)
         failures = load_failures(connection, replayed.tables, keys)
@@ -149,11 +153,10 @@ def _embed_sample(index: Index, live: Generation, spec: Spec, report: Drill) -> 
         round(report.cold_rebuild_seconds + seconds, 1),
     )
     for row, vector in zip(rows, vectors, strict=True):
-        kept = load_vector(row.vector or b"")
         if (
             isinstance(vector, BadDocument)
-            or kept.shape != vector.shape
-            or not np.dot(kept, vector) >= _SAME_VECTOR
+            or not is_sound(row.vector, len(vector))
+            or np.dot(load_vector(row.vector), vector) < _SAME_VECTOR
         ):
             report.add(
                 "vector", f"{describe(*row[4:7])}, chunk {row.chunk_id}: the model gives another vector now."

@@ -16,13 +16,12 @@ from kappadex.projections.catalog.generations import (
     remove_generation,
 )
 from kappadex.projections.index import Index
-from kappadex.replay.catching_up import await_built
+from kappadex.projections.specs import save_spec
+from kappadex.replay.catching_up import await_built, holding
 from kappadex.replay.collections import drop_stray_collections, heal
 from kappadex.replay.verifying import verify
 from kappadex.schema.errors import Damaged, Refused
 from kappadex.schema.positions import dump_offsets, lag, load_offsets
-
-_HOLD_SECONDS = 3.0
 
 
 def catch_up(index: Index, number: int) -> None:
@@ -47,20 +46,29 @@ def switch(index: Index, number: int, *, force: bool = False) -> None:
         generation = index.generation(number)
         if generation.live:
             return
-        if generation.record.state not in ("building", "kept") or generation.record.spec is None:
-            raise Refused(
-                f"Generation {number} is {generation.record.state}, so it cannot become the live one."
-            )
+        record = generation.record
+        if record.state not in ("building", "kept") or record.spec is None or record.until is not None:
+            what = "frozen" if record.until is not None else record.state if record.spec else "empty"
+            raise Refused(f"Generation {number} is {what}, so it cannot become the live one.")
         try:
             catch_up(index, number)
-            while not _switch_when_level(index, number, force):
-                await_built(index, number, index.ends())
+            go_live(index, number, force=force)
         finally:
             if (after := index.generations().get(number)) and after.record.state == "kept":
                 index.change_generation(number, following=False)
-        served = sorted(_served(index), key=lambda each: -(each.record.served_until or 0))
-        for old in served[index.settings.index.keep_generations - 1 :]:
-            drop(index, old.number)
+
+
+def go_live(index: Index, number: int, *, force: bool = False) -> None:
+    """For a generation that has caught up. Then drops those that are no longer kept."""
+    while not _switch_when_level(index, number, force):
+        await_built(index, number, index.ends())
+    if spec := index.generation(number).record.spec:
+        save_spec(index, spec)
+    settings = index.settings.index
+    served = sorted((each.record.served_until or 0, each.number) for each in _served(index))[::-1]
+    for until, old in served[settings.keep_generations - 1 :]:
+        index.stop.wait(min(until - time.time(), 0) + settings.grace_seconds)  # for searches under way
+        drop(index, old)
 
 
 def previous(index: Index) -> int:
@@ -79,6 +87,7 @@ def drop(index: Index, number: int) -> None:
             forget_problems(connection, f" of generation {number}")
         index.pulse.beat()
         drop_stray_collections(index)
+        index.keep_tools([each.record.spec for each in index.generations().values() if each.record.spec])
         index.catalog.shrink()
 
 
@@ -88,9 +97,7 @@ def _served(index: Index) -> list[Generation]:
 
 def _switch_when_level(index: Index, number: int, force: bool) -> bool:
     """Stops the live generation's building for a moment, so that the other can draw level under any load."""
-    live, deadline = index.generation().number, time.time() + _HOLD_SECONDS
-    index.change_generation(live, held_until=deadline)
-    try:
+    with holding(index, index.generation().number) as deadline:
         while time.time() < deadline:
             seen = index.pulse.count
             with index.catalog.write() as connection:
@@ -98,8 +105,6 @@ def _switch_when_level(index: Index, number: int, force: bool) -> bool:
                     return True
             index.pulse.wait(seen, 0.02)
         return False
-    finally:
-        index.change_generation(live, held_until=0)
 
 
 def _try_switch(connection: Connection, number: int, force: bool) -> bool:

@@ -5,10 +5,11 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from kappadex.projections.catalog.generations import add_generation, get_generation
+from kappadex.projections.catalog.leases import Fenced
 from kappadex.projections.index import Index
 from kappadex.projections.specs import resolve_spec
 from kappadex.replay.catching_up import await_accepted
-from kappadex.replay.generations import catch_up, drop, switch
+from kappadex.replay.generations import catch_up, drop, go_live
 from kappadex.schema.errors import BadInput, Damaged, Refused
 from kappadex.schema.positions import Stream, decode_token, dump_offsets, lag
 
@@ -24,7 +25,8 @@ def start_rebuild(index: Index, *, switch: bool, until: str | None) -> int:
             if (generation.record.spec, generation.record.until) == (spec, cut):
                 index.change_generation(generation.number, switch=switch and cut is None)
                 return generation.number
-            drop(index, generation.number)
+            if generation.record.until == cut or generation.record.error:
+                drop(index, generation.number)
     target = dump_offsets(ends) if cut is None else cut
     with index.catalog.write() as connection:
         fields = {"spec": spec, "target": target, "until": cut, "switch": switch and cut is None}
@@ -36,17 +38,21 @@ def finish_rebuild(index: Index, number: int) -> None:
     with index.replay_lock:
         record = index.generation(number).record
         if record.state != "building":
+            if record.error:  # whoever finished it was refused the switch
+                raise Refused(record.error)
             return
         try:
-            if record.switch:
-                switch(index, number)
-                return
             catch_up(index, number)
-        except Refused:
-            index.change_generation(number, state="kept", following=False, switch=False)
+            if index.generation(number).record.switch:
+                go_live(index, number)
+                return
+        except Refused as error:
+            if not isinstance(error, Fenced):
+                index.change_generation(number, state="kept", following=False, switch=False, error=str(error))
             raise
         except Damaged as error:
-            index.change_generation(number, following=False, error=str(error))
+            if not index.generation(number).live:
+                index.change_generation(number, following=False, error=str(error))
             raise
         index.change_generation(number, state="kept" if record.until is None else "frozen", following=False)
 

@@ -13,7 +13,7 @@ from kappadex.log.replay_reader import check_mirror, log_ends
 from kappadex.log.store import Store
 from kappadex.projections.catalog.generations import accepted_offsets, get_generation
 from kappadex.projections.catalog.leases import indexing
-from kappadex.projections.catalog.opening import open_catalog
+from kappadex.projections.catalog.opening import check_origin, open_catalog
 from kappadex.projections.specs import saved_spec
 from kappadex.replay.auditing import describe
 from kappadex.schema.errors import NotFound, Refused
@@ -35,6 +35,7 @@ def reopen(settings: Settings) -> bool:
     if surviving is None:
         _check_former_log(settings, store)
     with closing(open_catalog(settings)) as catalog, catalog.read() as connection:
+        check_origin(catalog, store)
         _check_catalog(settings, connection, surviving or mirrored_ends(store))
         # With an embedded Chroma, the caller owns the data folder, so a lease is a dead process's.
         if surviving is None and settings.vectors.url and indexing(connection):

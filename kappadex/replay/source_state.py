@@ -88,7 +88,7 @@ def _due(state: dict[str, Any], saved: dict[str, Any] | None, last: bool) -> boo
         return bool(state["commits"])
     pause = max(_PAUSE_FACTOR * saved["seconds"], _LEAST_SECONDS)
     waited = (last and saved["seconds"] < _LEAST_SECONDS) or abs(time.time() - saved["at"]) > pause
-    return waited and state["commits"] != saved["commits"]
+    return bool(waited and state["commits"] != saved["commits"])
 
 
 def _key(name: str) -> str:

@@ -19,7 +19,7 @@ from kappadex.projections.catalog.tables import parked_events
 from kappadex.projections.index import Index
 from kappadex.projections.vectors import collection as chroma
 from kappadex.replay.auditing import audit_catalog, describe, rebuild_documents
-from kappadex.replay.collections import PAGE_ROWS, chroma_row, refill, rows_query
+from kappadex.replay.collections import PAGE_ROWS, chroma_row, is_sound, refill, rows_query
 from kappadex.schema.errors import Damaged, Outage, Stopped
 from kappadex.schema.positions import Offsets, Stream, lag
 from kappadex.schema.reports import Verification
@@ -74,7 +74,8 @@ def _check(index: Index, number: int, sample: int, gently: bool) -> tuple[Verifi
                 raise
             report.add("collection", error.message)
             repairs.refill = True
-        return report, repairs
+        if report.passed or index.generation(number).record.collection == name:
+            return report, repairs
 
 
 def _check_log(index: Index, generation: Generation, report: Verification) -> None:
@@ -170,8 +171,8 @@ def _faults(generation: Generation, rows: Sequence[Row], held: dict[str, chroma.
         found = held.get(row_id(row.chunk_id, row.row))
         if digest_of(fingerprint, row.text) != row.digest:
             faults[row.row] = "catalog text"
-        elif row.vector is None or len(row.vector) != 4 * dimension:
-            faults[row.row] = "model"  # the cache has no vector of this model for it
+        elif not is_sound(row.vector, dimension):
+            faults[row.row] = "model"  # the cache has no sound vector of this model for it
         elif found is None:
             faults[row.row] = "missing"
         elif len(found.vector) != dimension:

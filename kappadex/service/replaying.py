@@ -5,7 +5,6 @@ import time
 from kappadex.projections.catalog.entities import load_entities
 from kappadex.projections.catalog.generations import get_generation, published_offsets
 from kappadex.projections.index import Index
-from kappadex.projections.specs import save_spec
 from kappadex.replay import drilling, evaluating, generations, verifying
 from kappadex.replay.catching_up import await_accepted
 from kappadex.replay.drill_files import write_report
@@ -106,8 +105,6 @@ def _rebuilt(index: Index, number: int, started: float) -> Rebuilt:
             describe_generation(connection, generation, ends),
             published_offsets(connection, number),
         )
-    if generation.live and generation.record.spec:
-        save_spec(index, generation.record.spec)
     seconds = round(time.monotonic() - started, 2)
     return Rebuilt(
         generation=described, position=dump_offsets(position), switched=generation.live, seconds=seconds

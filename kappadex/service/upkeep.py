@@ -7,8 +7,14 @@ from functools import partial
 from kappadex.projections.catalog.cache import prune_cache
 from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.due import Share, oldest_change
-from kappadex.projections.catalog.facts import get_fact
-from kappadex.projections.catalog.generations import accepted_offsets, change_generation, get_generation
+from kappadex.projections.catalog.facts import PROBLEM, get_fact, get_facts, set_fact
+from kappadex.projections.catalog.generations import (
+    Generation,
+    accepted_offsets,
+    change_generation,
+    get_generation,
+    list_generations,
+)
 from kappadex.projections.index import Index
 from kappadex.projections.specs import SAMPLE_DOCUMENTS, resolve_spec, save_spec, saved_spec
 from kappadex.replay.catching_up import await_accepted
@@ -44,6 +50,8 @@ def start_upkeep(
         repeat(index, "replay", partial(_clear_leftovers, index), None, ended)
         if standing:
             repeat(index, "replay", partial(_scheduled, index), 2, ended)
+        else:
+            repeat(index, "replay", partial(_prune_when_due, index), None, ended)
 
     return [start("collections", collections), *([start("replays", replays)] if share.slot == 0 else [])]
 
@@ -128,12 +136,25 @@ def _give_first_spec(index: Index, ended: threading.Event) -> None:
 
 
 def _clear_leftovers(index: Index) -> None:
-    """Of a drill or a switch that was killed."""
-    with index.replay_lock:
-        drop_scratch(index)
-        for generation in index.generations().values():
-            if generation.record.state == "kept" and generation.record.following:
+    """Of a drill or a switch that was killed, and of builds that outlasted their generation."""
+    with index.catalog.read() as connection:
+        generations, parts = list_generations(connection), get_facts(connection, PROBLEM)
+    for part in parts:
+        _, named, number = part.rpartition(" of generation ")
+        following = (str(each.number) for each in generations.values() if each.record.following)
+        if named and not part.startswith("source ") and number not in following:
+            index.report(part, None)
+    if any(map(_is_leftover, generations.values())):
+        with index.replay_lock:
+            drop_scratch(index)
+            for generation in filter(_is_leftover, index.generations().values()):
                 index.change_generation(generation.number, following=False)
+
+
+def _is_leftover(generation: Generation) -> bool:
+    """Unless a replay is under way."""
+    record = generation.record
+    return record.state == "scratch" or (record.state in ("kept", "frozen") and record.following)
 
 
 def _scheduled(index: Index) -> None:
@@ -148,5 +169,15 @@ def _scheduled(index: Index) -> None:
         > index.settings.index.verify_hours * 3600
     ):
         record_check(index, "verify", verify(index, live.number, repair=True, gently=True))
+    _prune_when_due(index)
+    _clear_leftovers(index)
+
+
+def _prune_when_due(index: Index) -> None:
+    with index.catalog.read() as connection:
+        last = get_fact(connection, "pruned_at") or get_generation(connection).record.created_at
+    if time.time() - last > index.settings.index.verify_hours * 3600:
         prune_cache(index.catalog, index.settings.index.cache_days * 86_400)
+        with index.catalog.write() as connection:
+            set_fact(connection, "pruned_at", time.time())
         index.catalog.shrink()

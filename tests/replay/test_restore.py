@@ -1,10 +1,14 @@
 import shutil
+from contextlib import closing
 
 import pytest
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
 from kappadex.log.factory import open_store
 from kappadex.log.folder_store import FolderStore
+from kappadex.projections.index import Index
 from kappadex.schema.errors import Damaged, NotFound, Refused
+from kappadex.service.capturing import SourceRunner
 from kappadex.service.restoring import restore
 from tests.replay.helpers import found, lose, paragraphs, write_history
 from tests.support.driver import eventually
@@ -142,3 +146,30 @@ def test_moving_from_embedded_to_the_cluster(embedded, request):
     assert move().new_epoch
     assert embedded.export() == export
     assert "new" in found(embedded, "figs", after=embedded.put("new", "figs"), wait_seconds=30)
+
+
+@pytest.mark.parametrize("lost", [["log.db"], ["log.db", "catalog.db"]])
+def test_a_topic_resumes_from_a_cursor_no_later_than_the_mirror(embedded, kafka, lost):
+    url = kafka.new_topic_url()
+    servers, _, topic = url.removeprefix("kafka://").partition("/")
+    embedded.configure(sources={"feed": {"type": "topic", "url": url}})
+    with (
+        closing(KafkaAdminClient(bootstrap_servers=servers)) as admin,
+        closing(KafkaProducer(bootstrap_servers=servers)) as producer,
+    ):
+        admin.create_topics({topic: {"num_partitions": 1, "replication_factor": 1}})
+        producer.send(topic, b'{"entity_id": "mirrored", "text": "apples"}').get()
+        embedded.sync()
+        embedded.stop()
+        admin.delete_records({TopicPartition(topic, 0): 1})
+        producer.send(topic, b'{"entity_id": "missed", "text": "pears"}').get()
+    with Index(embedded.settings) as index:  # captured, and neither accepted nor mirrored
+        SourceRunner(index, "feed").sync()
+        assert sum(index.ends().values()) == 2
+    lose(embedded, *lost)
+
+    assert restore(embedded.settings).documents == 1
+
+    embedded.sync()
+    assert found(embedded, "apples pears") == {"mirrored", "missed"}
+    assert embedded.status().sources[0].problems == {}
