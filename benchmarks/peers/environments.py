@@ -38,7 +38,7 @@ def python_for(peer: str) -> Path:
     if uv is None:
         raise SystemExit("The peers are installed with uv, which is missing. Run `pip install uv`.")
     print(f"Installing {peer} in {folder}", file=sys.stderr)
-    install = [uv, "pip", "install", "--quiet", "--python", str(python)]
+    install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", str(python)]
     commands = [
         [uv, "venv", "--quiet", "--clear", "--python", sys.executable, str(folder)],
         install + packages,

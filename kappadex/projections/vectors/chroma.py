@@ -19,7 +19,7 @@ CONFIGURATION = {
     # Chroma's word for "the caller brings the vectors". Without it, clients attach their default model.
     "embedding_function": {"type": "legacy"},
 }
-RETRY_PAUSES = (0.02, 0.2)
+RETRY_PAUSES = (0.02, 0.2, 0.6)
 GET_ROWS = 500
 UNIT_BYTES = 500  # of text, which cost Chroma's full-text index about as much as a row costs the rest
 
