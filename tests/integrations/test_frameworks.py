@@ -41,7 +41,8 @@ def test_the_llamaindex_retriever_feeds_a_query_engine_under_its_key(service, bo
     client = service.client(bobs_key)
     retriever = llamaindex.KappadexRetriever(client, where={"lang": "en"})
     [found] = retriever.retrieve("refund")
-    assert (found.text, found.score) == ("bob's refund", client.search("refund").hits[0].score)
+    [hit] = client.search("refund", where={"lang": "en"}).hits
+    assert (found.text, found.score) == ("bob's refund", hit.score)
     assert [each.node_id for each in asyncio.run(retriever.aretrieve("refund"))] == [found.node_id]
     prompt = str(RetrieverQueryEngine.from_args(retriever, llm=MockLLM()).query("refund"))
     assert "bob's refund" in prompt

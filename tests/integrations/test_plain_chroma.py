@@ -4,7 +4,9 @@ import chromadb
 
 from kappadex.projections.embed.hashing import hash_texts
 
-QUIET = chromadb.Settings(anonymized_telemetry=False)
+
+def quiet():
+    return chromadb.Settings(anonymized_telemetry=False)
 
 
 def fill(driver):
@@ -24,13 +26,13 @@ def check(collection):
 
 def test_a_served_collection_is_read_by_a_plain_client(embedded, chroma):
     name, address = fill(embedded.configure(vectors={"url": chroma.url})), urlsplit(chroma.url)
-    with chromadb.HttpClient(address.hostname, address.port, settings=QUIET) as client:
+    with chromadb.HttpClient(address.hostname, address.port, settings=quiet()) as client:
         check(client.get_collection(name, embedding_function=None))
 
 
 def test_an_embedded_collection_is_read_by_a_plain_client_once_nothing_owns_it(embedded):
     name = fill(embedded)
     embedded.stop()
-    with chromadb.PersistentClient(embedded.settings.data_dir / "chroma" / name, QUIET) as client:
+    with chromadb.PersistentClient(embedded.settings.data_dir / "chroma" / name, quiet()) as client:
         check(client.get_collection("kappadex", embedding_function=None))
     assert embedded.do("verify").passed
