@@ -67,7 +67,12 @@ class Debezium(Service):
 
     def reconfigure(self, topic_url: str, options: Mapping[str, object]) -> None:
         """Takes effect at the next start."""
-        self._connectors[topic_url.rpartition("/")[2].partition(".")[0]] |= options
+        self._connectors[_connector(topic_url)] |= options
+
+    def has_saved_offsets(self, topic_url: str) -> bool:
+        """Until it has, a restart begins with another snapshot."""
+        answer = httpx.get(f"{self._url}/{_connector(topic_url)}/offsets", timeout=60, trust_env=False)
+        return any("snapshot" not in entry["offset"] for entry in answer.json()["offsets"])
 
     def prepare(self) -> list[str]:
         java = java_command(
@@ -85,6 +90,7 @@ class Debezium(Service):
             "key.converter": _JSON,
             "value.converter": _JSON,
             "offset.storage.file.filename": self.folder / "offsets",
+            "offset.flush.interval.ms": 3000,
             "plugin.discovery": "service_load",  # scanning the class path takes many seconds
         }
         file = write_properties(self.folder / "worker.properties", worker)
@@ -113,3 +119,7 @@ class Debezium(Service):
             if task["state"] == "FAILED":
                 raise RuntimeError(f"The connector failed:\n{task['trace'][:3000]}")
         return any(task["state"] == "RUNNING" for task in status.get("tasks", []))
+
+
+def _connector(topic_url: str) -> str:
+    return topic_url.rpartition("/")[2].partition(".")[0]

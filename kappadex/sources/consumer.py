@@ -74,6 +74,7 @@ class KafkaSource(ABC):
     def sync(self, capture: Capture, stop: Event) -> None:
         with self._open(capture, stop) as reader:
             reader.catch_up()
+        reader.problems.raise_held()
 
     def follow(self, capture: Capture, stop: Event) -> None:
         with self._open(capture, stop) as reader:
@@ -103,6 +104,7 @@ class KafkaSource(ABC):
 class _Reader:
     def __init__(self, consumer: KafkaConsumer, topic: str, handler: Handler, stop: Event) -> None:
         self._consumer, self._topic, self._handler, self._stop = consumer, topic, handler, stop
+        self.problems = handler.problems
         self._saved = handler.capture.get(["cursor"]).get("cursor") or {"topic": None, "offsets": {}}
         self._topic_id = self._saved["topic"]
         self._offsets: dict[int, int] = {int(key): value for key, value in self._saved["offsets"].items()}
@@ -122,7 +124,7 @@ class _Reader:
                     task()
             if not self._handler.deferred():
                 break
-        self._handler.problems.report()
+        self.problems.report()
 
     def read_for(self, seconds: float) -> None:
         """Return early if there is new deferred work."""
@@ -147,11 +149,10 @@ class _Reader:
         numbers = self._consumer.partitions_for_topic(self._topic)
         if not numbers:
             raise Outage(f"Kafka has no topic {self._topic}.", hint="Check the source's `url`, or create it.")
-        problems = self._handler.problems
         topic_id = str(self._consumer._cluster.topic_id(self._topic) or self._topic)
         if self._topic_id not in (None, topic_id):
             cause = f"{self._topic} is not the topic that was read before. What was unread there is lost."
-            problems.note(f"topic {self._topic_id}", cause)
+            self.problems.note(f"topic {self._topic_id}", cause)
             self._offsets, self._queues = {}, {}
         self._topic_id = topic_id
         parts = [TopicPartition(self._topic, number) for number in sorted(numbers)]
@@ -164,11 +165,11 @@ class _Reader:
             offset = self._offsets.setdefault(number, 0)
             if offset < start:
                 cause = f"These records left {self._topic} before they were read. Their changes are missing."
-                problems.note(f"partition {number} offsets {offset}-{start - 1}", cause)
+                self.problems.note(f"partition {number} offsets {offset}-{start - 1}", cause)
                 self._restart(number, start)
             elif offset > ends[part]:
                 cause = f"{self._topic} lost records that were read already, so it is read from its start."
-                problems.note(f"partition {number} offsets {ends[part]}-{offset - 1}", cause)
+                self.problems.note(f"partition {number} offsets {ends[part]}-{offset - 1}", cause)
                 self._restart(number, start)
             elif number not in self._queues:
                 self._restart(number, offset)
@@ -238,4 +239,4 @@ class _Reader:
         if cursor != self._saved:
             self._handler.commit({"cursor": cursor})
             self._saved = cursor
-        self._handler.problems.report()
+        self.problems.report()

@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Event
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
@@ -13,7 +14,9 @@ from sqlalchemy.sql.elements import ColumnElement
 
 from kappadex.schema.errors import BadInput, Outage
 from kappadex.schema.settings.feeds import DatabaseSettings
+from kappadex.sources.problems import Problems
 from kappadex.sources.rows import Row
+from kappadex.sources.source import Capture
 
 _CONNECT_SECONDS = 10
 
@@ -64,8 +67,43 @@ def bound(value: Any) -> ColumnElement[Any]:
     return sa.bindparam(None, value, type_=sa.types.NullType())
 
 
+class Reader(Protocol):
+    problems: Problems
+
+    def poll(self) -> None:
+        """Capture what is cheap to find."""
+
+    def reconcile(self) -> None:
+        """Capture all that has changed."""
+
+
+class DatabaseSource(ABC):
+    def __init__(self, settings: DatabaseSettings, columns: Sequence[str | None]) -> None:
+        self._database = settings
+        self._columns = [*filter(None, columns), *settings.columns]
+
+    @abstractmethod
+    def _reader(self, table: Table, capture: Capture, stop: Event) -> Reader: ...
+
+    def sync(self, capture: Capture, stop: Event) -> None:
+        with _open_table(self._database, self._columns) as table:
+            reader = self._reader(table, capture, stop)
+            reader.reconcile()
+        reader.problems.raise_held()
+
+    def follow(self, capture: Capture, stop: Event) -> None:
+        pause = self._database.reconcile_seconds
+        with _open_table(self._database, self._columns) as table:
+            reader, due = self._reader(table, capture, stop), time.monotonic() + pause
+            while not stop.wait(min(self._database.poll_seconds, pause)):
+                reader.poll()
+                if time.monotonic() >= due:
+                    reader.reconcile()
+                    due = time.monotonic() + pause
+
+
 @contextmanager
-def open_table(settings: DatabaseSettings, columns: Sequence[str]) -> Iterator[Table]:
+def _open_table(settings: DatabaseSettings, columns: Sequence[str]) -> Iterator[Table]:
     """Any database error within becomes an Outage that holds no password."""
     url = _url(settings)
     try:
@@ -87,17 +125,6 @@ def open_table(settings: DatabaseSettings, columns: Sequence[str]) -> Iterator[T
         ) from None
     finally:
         engine.dispose()
-
-
-def keep_polling(
-    settings: DatabaseSettings, stop: Event, poll: Callable[[], None], reconcile: Callable[[], None]
-) -> None:
-    due = time.monotonic() + settings.reconcile_seconds
-    while not stop.wait(min(settings.poll_seconds, settings.reconcile_seconds)):
-        poll()
-        if time.monotonic() >= due:
-            reconcile()
-            due = time.monotonic() + settings.reconcile_seconds
 
 
 def _url(settings: DatabaseSettings) -> sa.URL:

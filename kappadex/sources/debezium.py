@@ -67,7 +67,7 @@ class _Table(Handler):
                 continue
             if event and event.entity_id:
                 ids.add(event.entity_id)
-                moves += [_move(event.old_id, event.entity_id)] if event.old_id else []
+                moves += [_move(event)] if event.old_id else []
         self._rows.load(ids)
         self._moves = self.capture.get(moves) if moves else {}
 
@@ -102,14 +102,17 @@ class _Table(Handler):
         # Without a position of its own, a delete may have been a repeat. Then the row's last change follows.
         undone = not fresh and state.stamp is None and state.deletes > 1 and event.stamp == state.streamed
         if fresh or (undone and event.op in ("c", "u")):
+            if event.op == "r" or (event.stamp and not state.overlaps(event.stamp)):
+                state.snapshot_kept = None
+            elif event.stamp and state.snapshot_kept is None:
+                state.snapshot_kept = self._rows.copy(state.kept)
             kept = state.kept if event.op != "c" or undone else {}
             if event.old_id and not undone:
-                move = self._moves.get(key := _move(event.old_id, event.entity_id))
-                if move and move["stamp"] and event.stamp and Stamp(*move["stamp"]) != event.stamp:
-                    move = None
+                move = self._move_of(event)
                 if not move and may_wait and self._rows.lacking(event.row):
                     return False
-                kept, self._moves[key], self._unsaved[key] = move["kept"] if move else {}, None, None
+                kept = state.inherit(event.stamp, move["kept"] if move else {})
+                self._moves[_move(event)] = self._unsaved[_move(event)] = None
             by_position = (
                 event.stamp and event.op != "r" and not (undone or shares_place(event, state.streamed))
             )
@@ -123,6 +126,13 @@ class _Table(Handler):
         if event.ends_snapshot and event.stamp and fresh and self._settings.sweep:
             self._owe("sweep", record, event)
         return True
+
+    def _move_of(self, event: RowEvent) -> dict[str, Any] | None:
+        """What the delete of a key change left for its create."""
+        move: dict[str, Any] | None = self._moves.get(_move(event))
+        return (
+            None if move and move["stamp"] and event.stamp and Stamp(*move["stamp"]) != event.stamp else move
+        )
 
     def _is_fresh(self, event: RowEvent, state: RowState) -> bool:
         floor = self._floors.get(event.table)
@@ -141,17 +151,20 @@ class _Table(Handler):
             self._rows.delete(event.entity_id, event_id)
             state.deletes += 1
             if event.new_id:
-                key = _move(event.entity_id, event.new_id)
                 move = {"stamp": event.stamp and list(event.stamp), "kept": self._rows.copy(state.kept)}
-                self._moves[key] = self._unsaved[key] = move
+                self._moves[_move(event)] = self._unsaved[_move(event)] = move
+            if event.stamp:
+                state.kept = {}
         else:
             problem = self._rows.upsert(event.entity_id, event.row, event_id, kept)
             state.table = event.table
+            own = [event.op == "r", record.timestamp]
+            state.kept["origin"] = kept.get("origin", [False, 0]) if self._rows.lacking(event.row) else own
         self.problems.note(event.entity_id, problem)
         state.stamp, state.sent, state.event = event.stamp, list(record[:3]), event_id
         state.image = event.images[1] if event.images else None
         if event.stamp and event.op == "r":
-            state.snapshot = event.stamp.position
+            state.snapshot, state.snapshot_sent = event.stamp, record.timestamp
         elif event.stamp:
             state.streamed = event.stamp
 
@@ -186,7 +199,7 @@ class _Table(Handler):
                 cause = f"the last snapshot of {owed['table']} lacks their rows"
                 check_mass_delete(self.capture, deleting=len(gone), known=known, cause=cause)
             except Refused as error:
-                self.problems.note(name, str(error))  # Shown, not raised: the stream goes on meanwhile.
+                self.problems.hold(name, error)
                 return
         for start in range(0, len(gone), _PAGE):
             self._rows.load(page := gone[start : start + _PAGE])
@@ -214,15 +227,16 @@ class _Table(Handler):
         self._reconciled = True
 
 
-def _move(old_id: str, new_id: str) -> str:
-    return f"move/{digest_of(old_id, new_id)}"
+def _move(event: RowEvent) -> str:
+    """The same for both halves of a key change."""
+    return f"move/{digest_of(event.old_id or event.entity_id, event.new_id or event.entity_id)}"
 
 
 def _is_gone(state: RowState, owed: dict[str, Any]) -> bool:
     stamp = Stamp(*owed["stamp"]) if owed["stamp"] else None
     if owed["kind"] == "truncate" and stamp and state.stamp:
         return precedes(state.stamp, stamp)
-    if owed["kind"] == "sweep" and stamp and state.snapshot == stamp.position:
+    if owed["kind"] == "sweep" and stamp and state.snapshot and state.snapshot.position == stamp.position:
         return False
     return not state.sent or _sent_before(state.sent, owed["sent"])
 

@@ -9,12 +9,13 @@ from kappadex.schema.changes import Change
 from kappadex.schema.entities import Entity
 from kappadex.schema.errors import Damaged
 from kappadex.schema.settings.feeds import DebeziumSettings
-from kappadex.sources.debezium_records import Stamp, placeholders
+from kappadex.sources.debezium_records import Stamp, is_older, placeholders
 from kappadex.sources.parked import narrow
 from kappadex.sources.rows import change_of, is_deleted, map_row, text_spans
 from kappadex.sources.source import Capture
 
 PREFIX = "row/"
+_CLOCK_MARGIN_MILLISECONDS = 1000
 
 
 @dataclass
@@ -29,7 +30,10 @@ class RowState:
     sent: list[int] = field(default_factory=list)
     event: str = ""
     image: str | None = None
-    snapshot: list[int] | None = None
+    snapshot: Stamp | None = None
+    snapshot_sent: int = 0
+    snapshot_kept: dict[str, Any] | None = None
+    """What the snapshot showed, while changes that it may already hold are being streamed."""
     deletes: int = 0
     after_delete: bool = False
     readers: list[str] | None = None
@@ -40,9 +44,23 @@ class RowState:
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "RowState":
         stamps: dict[str, Any] = {
-            name: Stamp(*saved[name]) for name in ("streamed", "stamp") if name in saved
+            name: Stamp(*saved[name]) for name in ("streamed", "stamp", "snapshot") if name in saved
         }
         return cls(**saved | stamps)
+
+    def overlaps(self, stamp: Stamp | None) -> bool:
+        """Whether the snapshot's row may already hold this change. A snapshot can be ahead of its position."""
+        sent = (self.snapshot_sent + _CLOCK_MARGIN_MILLISECONDS) * 1000
+        return bool(stamp and self.snapshot and stamp.microseconds <= sent)
+
+    def inherit(self, stamp: Stamp | None, moved: dict[str, Any]) -> dict[str, Any]:
+        """What stands in for placeholders when a row moves to this key: what the old key had, unless the
+        snapshot already holds the move. The old key may then show another row, and this key the right one."""
+        from_snapshot, sent = moved.get("origin", (False, 0))
+        if self.snapshot_kept is None or (not from_snapshot and sent >= self.snapshot_sent):
+            return moved
+        holds_it = not from_snapshot or self.stamp == self.snapshot or is_older(stamp, self.snapshot)
+        return self.snapshot_kept if holds_it else {}  # In doubt, a problem is better than the wrong text.
 
     def save(self) -> dict[str, Any]:
         values = vars(self).items()

@@ -5,8 +5,7 @@ later time. Each such gap is remembered and read again: the newest at each poll,
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from threading import Event
 from typing import Any
 
@@ -15,7 +14,7 @@ import sqlalchemy as sa
 from kappadex.schema.changes import Change
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.settings.feeds import OutboxSettings
-from kappadex.sources.database import Table, bound, keep_polling, open_table
+from kappadex.sources.database import DatabaseSource, Reader, Table, bound
 from kappadex.sources.parked import Ledger
 from kappadex.sources.problems import Problems
 from kappadex.sources.rows import (
@@ -37,32 +36,21 @@ _REMEMBERED = 100
 _LOWEST = -(2**63)
 
 
-class OutboxSource:
+class OutboxSource(DatabaseSource):
     def __init__(self, settings: OutboxSettings) -> None:
+        own = [settings.sequence_column, *settings.id_columns, settings.op_column, settings.version_column]
+        super().__init__(settings, own)
         self._settings = settings
 
-    def sync(self, capture: Capture, stop: Event) -> None:
-        with self._open(capture, stop) as reader:
-            reader.poll()
-            reader.reconcile()
-
-    def follow(self, capture: Capture, stop: Event) -> None:
-        with self._open(capture, stop) as reader:
-            keep_polling(self._settings, stop, reader.poll, reader.reconcile)
-
-    @contextmanager
-    def _open(self, capture: Capture, stop: Event) -> Iterator["_Reader"]:
-        settings = self._settings
-        own = [settings.sequence_column, *settings.id_columns, settings.op_column, settings.version_column]
-        with open_table(settings, [*filter(None, own), *settings.columns]) as table:
-            yield _Reader(settings, table, capture, stop)
+    def _reader(self, table: Table, capture: Capture, stop: Event) -> Reader:
+        return _Reader(self._settings, table, capture, stop)
 
 
 class _Reader:
     def __init__(self, settings: OutboxSettings, table: Table, capture: Capture, stop: Event) -> None:
         self._settings, self._table, self._capture, self._stop = settings, table, capture, stop
         self._sequence = table.c[settings.sequence_column]
-        self._problems = Problems(capture, settings.dismiss)
+        self.problems = Problems(capture, settings.dismiss)
         self._mapping = digest_of(settings.columns, settings.id_columns, settings.version_column)
         saved = capture.get(["cursor"]).get("cursor") or {}
         self._cursor: int = saved.get("last", _LOWEST)
@@ -90,20 +78,21 @@ class _Reader:
         self._read(self._gaps[-_GAPS_AT_ONCE:] + fresh)
 
     def reconcile(self) -> None:
+        self.poll()
         oldest = self._table.scalar(sa.func.min(self._sequence))
         ranges = [] if oldest is None else [gap for gap in self._gaps if gap[1] >= oldest]
         for number, name in list(self._parked.items()):
             gone = self._table.scalar(self._sequence, self._sequence == bound(number)) is None
             if gone and name == _row_name(number):
-                self._problems.clear(name)
-            if gone or name not in self._problems.causes:
+                self.problems.clear(name)
+            if gone or name not in self.problems.causes:
                 self._park(number, None)
         ranges += [(number, number) for number in self._parked]
         for start in range(0, len(ranges), _GAPS_AT_ONCE):
             self._read(ranges[start : start + _GAPS_AT_ONCE])
         if self._unsaved:
             self._commit([])
-        self._problems.report()
+        self.problems.report()
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> None:
         if ranges and not self._stop.is_set():
@@ -112,7 +101,7 @@ class _Reader:
                 self._capture_page(page)
                 if self._stop.is_set():
                     break
-        self._problems.report()
+        self.problems.report()
 
     def _capture_page(self, page: Sequence[Row]) -> None:
         rows = [(row, self._map(row)) for row in page]
@@ -123,16 +112,16 @@ class _Reader:
             version = version if isinstance(version, int) else None
             name = f"{entity.tenant}/{entity.entity_id}" if entity else _row_name(number)
             self._pass(number, None if problem else self._digest(row))
-            self._problems.clear(_row_name(number))
+            self.problems.clear(_row_name(number))
             if change:
                 changes.append(change)
                 if ledger.captured(change):
-                    self._problems.clear(name)
+                    self.problems.clear(name)
                 elif self._suspect and number < self._cursor and ledger.superseded(change.entity, version):
                     cause = f"Outbox row {number} is new, but lost to one with a higher number."
-                    self._problems.note(name, f"{cause} If the numbering started again: {self._remedy()}")
+                    self.problems.note(name, f"{cause} If the numbering started again: {self._remedy()}")
             if problem and not (entity and ledger.superseded(entity, version)):
-                self._problems.note(name, f"Outbox row {number}: {problem}")
+                self.problems.note(name, f"Outbox row {number}: {problem}")
                 if entity and not change:
                     changes += ledger.park(entity, version, readers, f"outbox-{number}-parked")
             self._park(number, name if problem and not change else None)
@@ -198,7 +187,7 @@ class _Reader:
         newest = [(number, digest) for number, digest in self._newest.items() if number in recent]
         self._newest = dict(newest)
         cursor = {"last": self._cursor, "newest": newest, "mapping": self._mapping}
-        state, self._unsaved = self._unsaved | self._problems.take(), {}
+        state, self._unsaved = self._unsaved | self.problems.take(), {}
         self._capture.commit(changes, state | {"cursor": cursor | {"epoch": self._capture.epoch}})
 
     def _check_numbers(self) -> None:

@@ -1,12 +1,11 @@
 """What a source could not capture. Kept in its state, so that `status` still shows it after a restart."""
 
 from collections.abc import Collection
-from itertools import islice
 
+from kappadex.schema.errors import Refused
 from kappadex.sources.source import Capture
 
 _PREFIX = "problem/"
-_SHOWN = 1000
 
 
 class Problems:
@@ -16,6 +15,7 @@ class Problems:
         self.causes: dict[str, str] = {key.removeprefix(_PREFIX): why for key, why in capture.items(_PREFIX)}
         self._unsaved: dict[str, str | None] = {}
         self._reported = False
+        self._held: Refused | None = None
         for name in self._dismissed:
             self.clear(name)
 
@@ -35,6 +35,15 @@ class Problems:
     def clear(self, name: str) -> None:
         self.note(name, None)
 
+    def hold(self, name: str, refusal: Refused) -> None:
+        """Show held deletes. They stop nothing else, so they are raised only at the end of a sync."""
+        self.note(name, str(refusal))
+        self._held = refusal
+
+    def raise_held(self) -> None:
+        if self._held:
+            raise self._held
+
     def take(self) -> dict[str, str | None]:
         """The state entries to commit with the cursor that passes these problems."""
         unsaved, self._unsaved = self._unsaved, {}
@@ -44,8 +53,5 @@ class Problems:
         if unsaved := self.take():
             self._capture.commit([], unsaved)
         if not self._reported:
-            shown = dict(islice(self.causes.items(), _SHOWN))
-            if len(self.causes) > _SHOWN:
-                shown["more"] = f"{len(self.causes) - _SHOWN:,} further problems are not listed."
-            self._capture.report(problems=shown, skipped={})
+            self._capture.report(problems=self.causes, skipped={})
             self._reported = True

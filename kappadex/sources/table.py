@@ -7,8 +7,7 @@ it compares every row with its fingerprint, and so finds hard deletes and commit
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from threading import Event
 from typing import Any
 
@@ -18,7 +17,7 @@ from kappadex.schema.changes import Change
 from kappadex.schema.entities import Entity
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.settings.feeds import TableSettings
-from kappadex.sources.database import Table, bound, keep_polling, open_table
+from kappadex.sources.database import DatabaseSource, Reader, Table, bound
 from kappadex.sources.guard import check_mass_delete
 from kappadex.sources.parked import narrow
 from kappadex.sources.problems import Problems
@@ -31,26 +30,14 @@ _HELD = "held deletes"
 _KEYS = "keys"
 
 
-class TableSource:
+class TableSource(DatabaseSource):
     def __init__(self, settings: TableSettings) -> None:
+        super().__init__(settings, [*settings.id_columns, settings.updated_column])
         self._settings = settings
-        self._marks: deque[tuple[float, Any]] = deque()
+        self._marks: deque[tuple[float, Any]] = deque()  # when `updated_column` had reached which value
 
-    def sync(self, capture: Capture, stop: Event) -> None:
-        self._marks.clear()
-        with self._open(capture, stop) as reader:
-            reader.reconcile()
-
-    def follow(self, capture: Capture, stop: Event) -> None:
-        with self._open(capture, stop) as reader:
-            keep_polling(self._settings, stop, reader.poll, reader.reconcile)
-
-    @contextmanager
-    def _open(self, capture: Capture, stop: Event) -> Iterator["_Reader"]:
-        settings = self._settings
-        columns = [*settings.id_columns, *settings.columns, *filter(None, [settings.updated_column])]
-        with open_table(settings, columns) as table:
-            yield _Reader(settings, table, capture, stop, self._marks)
+    def _reader(self, table: Table, capture: Capture, stop: Event) -> Reader:
+        return _Reader(self._settings, table, capture, stop, self._marks)
 
 
 class _Reader:
@@ -66,7 +53,7 @@ class _Reader:
     ) -> None:
         self._settings, self._table, self._capture, self._stop = settings, table, capture, stop
         self._marks = marks
-        self._problems = Problems(capture, settings.dismiss)
+        self.problems = Problems(capture, settings.dismiss)
         self._key = list(settings.id_columns or table.primary_key)
         if not self._key:
             raise BadInput(f"Table {settings.table} has no primary key.", hint="Set `id_columns`.")
@@ -78,8 +65,6 @@ class _Reader:
             return
         self._mark()
         horizon = time.monotonic() - _LOOK_BACK_SECONDS
-        while len(self._marks) > 2 and self._marks[1][0] < horizon:
-            self._marks.popleft()
         (marked_at, floor), column = self._marks[0], self._table.c[name]
         where = []
         if floor is not None:
@@ -89,7 +74,7 @@ class _Reader:
             self._capture_page(page)
             if self._stop.is_set():
                 break
-        self._problems.report()
+        self.problems.report()
 
     def reconcile(self) -> None:
         self._mark()
@@ -101,14 +86,16 @@ class _Reader:
             seen |= self._capture_page(page)
             rows += len(page)
         self._check_keys(rows - len(seen))
-        for name in [name for name in self._problems.causes if name not in seen and name != _KEYS]:
-            self._problems.clear(name)
+        for name in [name for name in self.problems.causes if name not in seen and name != _KEYS]:
+            self.problems.clear(name)
         self._sweep(seen)
-        self._problems.report()
+        self.problems.report()
 
     def _mark(self) -> None:
         if name := self._settings.updated_column:
             self._marks.append((time.monotonic(), self._table.scalar(sa.func.max(self._table.c[name]))))
+        while len(self._marks) > 2 and self._marks[1][0] < time.monotonic() - _LOOK_BACK_SECONDS:
+            self._marks.popleft()
 
     def _capture_page(self, page: Sequence[Row]) -> dict[str, str | None]:
         """Capture the rows that changed. Return the tenant of each row, or None if it is not indexed."""
@@ -131,7 +118,7 @@ class _Reader:
         if state:
             # Saved first: after a crash, a row that is back at its old value must not pass for unchanged.
             self._capture.commit([], intent)
-            self._capture.commit(changes, state | self._problems.take())
+            self._capture.commit(changes, state | self.problems.take())
         saved |= state
         return {entity_id: saved[f"row/{entity_id}"].get("tenant") for entity_id in rows}
 
@@ -148,7 +135,7 @@ class _Reader:
         entity, change, readers, problem = map_row(self._settings, source, entity_id, row, event_id=event_id)
         if is_deleted(self._settings, row):
             entity = change = problem = None
-        self._problems.note(entity_id, problem)
+        self.problems.note(entity_id, problem)
         changes = []
         if old.get("tenant") and (entity is None or entity.tenant != old["tenant"]):
             changes.append(
@@ -168,7 +155,7 @@ class _Reader:
         cause = (
             f"{unusable:,} rows have a key ({', '.join(self._key)}) that is NULL, repeated or no valid id."
         )
-        self._problems.note(_KEYS, cause if unusable else None)
+        self.problems.note(_KEYS, cause if unusable else None)
 
     def _sweep(self, seen: dict[str, str | None]) -> None:
         """Delete what the log holds and the table does not. The state may be behind, so it is not asked."""
@@ -182,12 +169,11 @@ class _Reader:
             cause = f"table {self._settings.table} no longer has their rows"
             check_mass_delete(self._capture, deleting=missing, known=known, cause=cause)
         except Refused as error:
-            # Shown, not raised: updates and revocations go on meanwhile.
-            self._problems.note(_HELD, str(error))
+            self.problems.hold(_HELD, error)
             extra = [entity for entity in extra if entity.entity_id in seen]
         # Forgotten first, so that a row that comes back unchanged after a crash is captured.
         keys = (key for key, _ in self._capture.items("row/") if key.removeprefix("row/") not in seen)
-        if _HELD not in self._problems.causes and (forgotten := dict.fromkeys(keys)):
+        if _HELD not in self.problems.causes and (forgotten := dict.fromkeys(keys)):
             self._capture.commit([], forgotten)
         for start in range(0, len(extra), self._settings.page_size):
             page = extra[start : start + self._settings.page_size]

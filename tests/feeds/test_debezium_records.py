@@ -8,6 +8,7 @@ import pytest
 from kafka import TopicPartition
 
 from kappadex.schema.changes import Change
+from kappadex.schema.errors import Refused
 from kappadex.schema.settings.feeds import DebeziumSettings
 from kappadex.sources.debezium import DebeziumSource
 from tests.feeds.feed import readers, restore, sync, tenants
@@ -88,6 +89,33 @@ def test_a_key_change_waits_for_the_old_key_in_another_partition(topic, capture)
     assert capture.problems.keys() == {"4"}
 
 
+def test_a_key_change_that_is_streamed_after_a_snapshot_that_holds_it(topic, capture):
+    send(topic, "c", 2, 10, body="first")
+    send(topic, "r", 2, 100, body="second")
+    send(topic, "r", 4, 100, body="first", snapshot="last")
+    send(topic, "c", 4, 15, body="brief")
+    send(topic, "d", 4, 16)
+    send(topic, "d", 2, 20, headers={"__debezium.newkey": {"id": 4}})
+    send(topic, "c", 4, 20, headers={"__debezium.oldkey": {"id": 2}}, body=TOAST)
+    send(topic, "c", 2, 30, body="second")
+    assert sync(debezium(topic), capture) == {"2": "second", "4": "first"}
+
+
+def test_a_snapshot_that_is_ahead_of_its_position_never_gives_a_key_the_wrong_text(topic, capture):
+    def move(old, new, lsn):
+        send(topic, "d", old, lsn, headers={"__debezium.newkey": {"id": new}})
+        send(topic, "c", new, lsn, headers={"__debezium.oldkey": {"id": old}}, body=TOAST)
+
+    send(topic, "c", 2, 10, body="replaced while the connector was down")
+    for key in (4, 6, 8):
+        send(topic, "r", key, 100, body=f"snapshot {key}")
+    move(2, 4, 110)
+    send(topic, "d", 8, 120)
+    move(6, 8, 130)
+    assert sync(debezium(topic), capture) == {"4": "snapshot 4"}
+    assert capture.problems.keys() == {"8"}
+
+
 def test_a_truncate_takes_only_the_earlier_rows_of_its_table(topic, capture):
     source = debezium(topic)
     send(topic, "r", 1, 5, body="old")
@@ -143,7 +171,9 @@ def test_a_finished_snapshot_sweeps_the_rows_that_it_lacks(topic, capture):
     send(topic, "r", 1, 100, snapshot="first", body="old")
     assert len(sync(source, capture)) == 5
     send(topic, "r", 2, 100, snapshot="last", body="changed")
-    assert len(sync(source, capture)) == 5
+    with pytest.raises(Refused, match="confirm-deletes"):
+        sync(source, capture)
+    assert len(capture.texts()) == 5
     assert "3 of its 5" in capture.problems["sweep of a"]
     send(topic, "c", 7, 99, ms=101, body="overlaps the snapshot")
     assert sync(source, capture) == {"1": "old", "2": "changed", "7": "overlaps the snapshot"}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from kappadex.schema.errors import Refused
 from kappadex.schema.settings.feeds import TableSettings
 from kappadex.sources.table import TableSource
 from tests.feeds.feed import following, readers, restore, sync, tenants
@@ -70,7 +71,9 @@ def test_a_mass_delete_is_held_while_updates_go_on(db, capture):
     db(add(1, 2, 3, 4, 5))
     sync(source, capture)
     db("DELETE FROM docs WHERE id > 1", "UPDATE docs SET body = 'new'")
-    assert len(sync(source, capture)) == 5
+    with pytest.raises(Refused, match="confirm-deletes"):
+        sync(source, capture)
+    assert len(capture.texts()) == 5
     assert capture.texts()["1"] == "new"
     assert "4 of its 5" in capture.problems["held deletes"]
     capture.confirmation = True
