@@ -92,9 +92,12 @@ def showing_progress(index: Index) -> Iterator[None]:
     ended, meter = threading.Event(), Meter()
 
     def follow() -> None:
-        while not ended.wait(0.5):
+        took = 0.0
+        while not ended.wait(min(5, max(0.5, 100 * took))):  # counting a large backlog takes a while
+            started = time.monotonic()
             with suppress(KappadexError):
                 _update(index, meter)
+            took = time.monotonic() - started
         meter.clear()
 
     thread = start("progress", follow)

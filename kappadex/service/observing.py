@@ -64,7 +64,7 @@ class _Watcher:
             answered.set()
 
     def _read(self) -> None:
-        status, now = read_status(self._index), time.time()
+        status, now = read_status(self._index, self.latest[1]), time.time()
         self.latest = now, status
         since, before = self._counted
         if now - since >= _POINT_SECONDS:

@@ -47,10 +47,12 @@ def generations(index: Index, grant: Grant, request: Nothing) -> Generations:
         return Generations(generations=[_describe(index, connection, each, ends) for each in known])
 
 
-def read_status(index: Index) -> Status:
+def read_status(index: Index, earlier: Status | None = None) -> Status:
+    """Whoever polls gives the `earlier` one, so that an idle index sends its store no requests."""
     settings, problems = index.settings, list[Problem]()
     ends = _ask("log", index.ends, problems)
-    mirrored = _ask("mirror", lambda: index.mirror.ends(), problems) if ends else {}
+    idle = earlier and not earlier.mirror_lag_events and earlier.log_position == dump_offsets(ends)
+    mirrored = ends if idle or not ends else _ask("mirror", lambda: index.mirror.ends(), problems)
     with index.catalog.read() as connection:
         known = list_generations(connection)
         live, now = live_of(known), time.time()

@@ -37,7 +37,8 @@ export function showCurves({ points, edit_seconds, delete_seconds }) {
     embedder: "calls a second",
   };
   for (const [id, chart] of Object.entries(CHARTS)) {
-    if (points.length && !byId(id).querySelector("svg:hover")) draw(byId(id), chart, captions[id], points);
+    const inspected = matchMedia("(hover: hover)").matches && byId(id).querySelector("svg:hover");
+    if (points.length && !inspected) draw(byId(id), chart, captions[id], points);
   }
 }
 

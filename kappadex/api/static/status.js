@@ -33,6 +33,9 @@ async function refresh() {
 function showHealth(status) {
   const problems = status.problems.map(({ part, cause }) => `${part}: ${cause}`);
   if (!status.indexing) problems.push("No process is indexing.");
+  for (const check of ["verify", "drill"]) {
+    if (status[`last_${check}`]?.passed === false) problems.push(`The last ${check} found differences. Run kappadex ${check} to see them.`);
+  }
   const unwell = problems.length || status.sources.some((each) => each.error);
   fill(
     byId("health"),
