@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from kappadex.projections.catalog.database import count_rows, find, remove
-from kappadex.projections.catalog.documents import load_documents, withdraw
+from kappadex.projections.catalog.documents import load_documents, load_stored, retire, withdraw
 from kappadex.projections.catalog.due import make_due
 from kappadex.projections.catalog.entities import load_entities
 from kappadex.projections.catalog.generations import accepted_offsets, get_generation, tally
@@ -57,6 +57,8 @@ def rebuild_documents(index: Index, number: int, keys: set[str]) -> None:
             key: folded.entity.source for key, folded in load_entities(connection, tables, keys).items()
         }
         withdraw(connection, tables, list(load_documents(connection, tables, keys).values()), sources)
+        stored = load_stored(connection, tables, keys).values()  # chunks can outlast a lost document
+        retire(connection, tables, [row for rows in stored for row in rows.values() if row.published])
         make_due(connection, tables, keys)
         generation, (documents, chunks) = get_generation(connection, number), _count(connection, tables)
         tally(

@@ -129,6 +129,9 @@ def refill(index: Index, number: int) -> None:
                         _swap(connection, number, name, started_at)
                         break
         index.pulse.beat()
+        if index.settings.vectors.url and generation.live and generation.record.collection:
+            # A server's collection is emptied before it goes, which a search under way would not notice.
+            index.stop.wait(index.settings.index.grace_seconds)
         drop_stray_collections(index)
 
 

@@ -25,9 +25,12 @@ from kappadex.schema.positions import Offsets, Stream, lag
 from kappadex.schema.reports import Verification
 
 SAMPLE = 2000
-_SELF_CANDIDATES = 64
+_SELF_CANDIDATES = 128
+"""As many as a search first asks for."""
 _UNFOUND_SHARE = 0.01
 """An approximate index misses a few chunks even when it is sound."""
+_UNFOUND_SHARE_OF_FRESH = 0.1
+"""Among near copies it misses more. With nothing deleted, a fresh collection would miss as many."""
 
 
 @dataclass
@@ -158,7 +161,7 @@ def _check_rows(
     else:
         raise Stopped
     report.unfound = len(unfound)
-    if len(unfound) > _UNFOUND_SHARE * report.sampled:
+    if len(unfound) > report.sampled * (_UNFOUND_SHARE if generation.dead else _UNFOUND_SHARE_OF_FRESH):
         repairs.refill = True
         for detail in unfound:
             report.add("unfound", detail)
