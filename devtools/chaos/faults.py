@@ -49,7 +49,7 @@ class Faults:
         for moment in _rounds(moments, chance):
             node = chance.choice(self._setup.nodes)
             # A cluster takes longer to come back, so it also gets longer to work.
-            if self._stop.wait(chance.uniform(0.1, 3 if self._setup.chroma else 1)):
+            if not self._await_searches(chance.randrange(5, 200 if self._setup.chroma else 50)):
                 return
             if moment == "SIGSTOP":
                 self._pause(node, chance)
@@ -69,11 +69,8 @@ class Faults:
         faults += [partial(self._restart, service) for service in setup.services] * 2
         faults += [] if setup.chroma else [self._fill_disk, self._kill_chroma] * 2
         for fault in _rounds(faults, chance):
-            answered = len(self._workload.history.searches)
             # Each fault must meet a kappadex that has come back from the last.
-            while len(self._workload.history.searches) < answered + 20 and not self._stop.wait(0.05):
-                pass
-            if self._stop.wait(chance.uniform(1, 8)):
+            if not self._await_searches(chance.randrange(20, 200)):
                 return
             self._calm_since = None
             if name := fault(chance):
@@ -88,6 +85,13 @@ class Faults:
         if self._calm_since is not None and self._calm_since < node.started_at:
             self.restart_seconds.append(time.monotonic() - node.started_at)
             self._calm_since = node.started_at
+
+    def _await_searches(self, count: int) -> bool:
+        """Faults are paced by work done, so that a slow machine checks as much. False once the run is over."""
+        searches = self._workload.history.searches
+        goal = len(searches) + count
+        wait_until(lambda: len(searches) >= goal or self._stop.is_set(), "kappadex to answer searches")
+        return not self._stop.is_set()
 
     def _serves(self, node: Node) -> bool:
         if node.process and not node.running:

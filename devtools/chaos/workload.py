@@ -69,7 +69,8 @@ class Workload:
             # With a filter the catalog answers where Chroma lacks a row, so most searches have none.
             where = {"doc": name} if chance.random() < 0.2 else None
             node = chance.choice(self._setup.nodes)
-            booted, sent = node.started_at, time.monotonic()
+            # A cluster's process that starts while Kafka is away answers from the catalog as it stands.
+            booted, sent = 0 if self._setup.chroma else node.started_at, time.monotonic()
             answer = self._post(node, "search", body | {"where": where, "after": token, "wait_seconds": 0.5})
             if answer is None:
                 self.stop.wait(_PAUSE_SECONDS)
