@@ -48,6 +48,6 @@ def read_lines(file: TextIO, name: str, model: type[M]) -> Iterator[M]:
             raise BadInput(f"{place}: it is not UTF-8.", hint="Save the file as UTF-8.") from error
         except ValidationError as error:
             cause = explain(error).replace("at line 1 column", "at column")
-            shapeless = error.errors(include_input=False)[0]["type"] in ("json_invalid", "model_type")
+            shapeless = cause.startswith(("Invalid JSON", "it must be an object"))
             hint = "Each line must be one whole JSON object." if shapeless else None
             raise BadInput(f"{place}: {cause}.", hint=hint) from error

@@ -40,28 +40,28 @@ Metadata = Annotated[dict[str, JsonValue], AfterValidator(_check_metadata)]
 
 
 class Content(Model):
-    text: str | None = None
-    content_base64: str | None = None
-    media_type: Name | None = None
-    metadata: Metadata = Field(default_factory=dict)
+    text: str | None = Field(None, description="The document. An upsert needs this or content_base64.")
+    content_base64: str | None = Field(None, description="A file's bytes, in base64.")
+    media_type: Name | None = Field(None, description="Bytes need one. Default: text/plain.")
+    metadata: Metadata = Field(default_factory=dict, description="Comes with each hit, and filters see it.")
     acl: Acl | None = Field(None, description="Who may read it. Left out, the list stays as it is.")
 
 
 class Stamp(Model):
-    tenant: Name = DEFAULT_TENANT
+    tenant: Name = Field(DEFAULT_TENANT, description="Left out, it is the key's or the source's.")
     version: Version | None = Field(None, description="Without one, its place in the log orders the change.")
     event_id: Name | None = Field(None, description="A repeat with the same id has no second effect.")
-    occurred_at: AwareDatetime | None = None
-    actor: Name | None = None
-    reason: Reason | None = None
+    occurred_at: AwareDatetime | None = Field(None, description="When it happened, with a time zone.")
+    actor: Name | None = Field(None, description="Who did it, for the history.")
+    reason: Reason | None = Field(None, description="Why, for the history.")
 
 
 class Change(Content, Stamp):
     """One write to one document."""
 
-    source: SourceName
-    entity_id: EntityId
-    op: Op = "upsert"
+    source: SourceName = Field(description="Any name without a slash. It need not be configured.")
+    entity_id: EntityId = Field(description="The document's id within its source and tenant.")
+    op: Op = Field("upsert", description="`acl` changes only the readers. `erase` removes content for good.")
 
     @property
     def entity(self) -> Entity:

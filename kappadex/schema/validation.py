@@ -10,6 +10,7 @@ from kappadex.schema.errors import BadInput
 M = TypeVar("M", bound=BaseModel)
 
 _KEY_CHARACTERS = 80
+_MOST_PROBLEMS = 100_000
 _CAUSES = {"extra_forbidden": "unknown key", "missing": "is required", "tuple_type": "must be a list"}
 
 
@@ -35,6 +36,8 @@ def validate(model: type[M], value: Any) -> M:
 
 def explain(error: ValidationError) -> str:
     """The place and cause of the first few problems, without the input, which may be a document."""
+    if error.error_count() > _MOST_PROBLEMS:  # listing them would take far more memory than the input
+        return f"it has {error.error_count():,} problems, such as unknown keys"
     return explain_problems(error.errors(include_input=False, include_url=False))
 
 
