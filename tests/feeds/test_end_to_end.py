@@ -12,6 +12,8 @@ import pytest
 from devtools.services.process import Process, wait_until
 from tests.embed.endpoint import FakeEndpoint
 
+pytestmark = pytest.mark.timeout(900)  # Each starts several servers and many commands.
+
 CONFIG = """
 [embedder]
 type = "openai"
