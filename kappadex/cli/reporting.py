@@ -58,6 +58,7 @@ class Meter:
         self._label = ""
         self._samples: deque[tuple[float, int]] = deque()
         self._shown_at = 0.0
+        self._logged: tuple[str, int, int] | None = None
 
     def update(self, label: str, unit: str, done: int, left: int) -> None:
         now = time.monotonic()
@@ -76,8 +77,9 @@ class Meter:
         line = f"{label}: {done:,} of {done + left:,} {unit}{pace}"
         if self._terminal:
             print(_CLEAR + line, end="", file=sys.stderr, flush=True)
-        else:
+        elif (label, done, left) != self._logged:  # an outage is logged once, not for as long as it lasts
             logger.info("%s", line, extra={"done": done, "left": left})
+            self._logged = label, done, left
         self._shown_at = now
 
     def clear(self) -> None:
