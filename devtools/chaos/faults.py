@@ -49,7 +49,9 @@ class Faults:
         for moment in _rounds(moments, chance):
             node = chance.choice(self._setup.nodes)
             # A cluster takes longer to come back, so it also gets longer to work.
-            if not self._await_searches(chance.randrange(5, 200 if self._setup.chroma else 50)):
+            if not self._await_searches(
+                chance.randrange(5, 200 if self._setup.chroma else 50), self._supervise
+            ):
                 return
             if moment == "SIGSTOP":
                 self._pause(node, chance)
@@ -86,17 +88,26 @@ class Faults:
             self.restart_seconds.append(time.monotonic() - node.started_at)
             self._calm_since = node.started_at
 
-    def _await_searches(self, count: int) -> bool:
+    def _await_searches(self, count: int, meanwhile: Callable[[], None] = lambda: None) -> bool:
         """Faults are paced by work done, so that a slow machine checks as much. False once the run is over."""
         searches = self._workload.history.searches
         goal = len(searches) + count
-        wait_until(lambda: len(searches) >= goal or self._stop.is_set(), "kappadex to answer searches")
+
+        def answered() -> bool:
+            meanwhile()
+            return len(searches) >= goal or self._stop.is_set()
+
+        wait_until(answered, "kappadex to answer searches")
         return not self._stop.is_set()
 
+    def _supervise(self) -> None:
+        for node in self._setup.nodes:
+            if not node.running:
+                self.others["ended by itself"] += 1
+                node.start()
+
     def _serves(self, node: Node) -> bool:
-        if node.process and not node.running:
-            self.others["ended by itself"] += 1
-        node.start()
+        self._supervise()
         return node.serves()
 
     def _kill(self, node: Node, moment: str, chance: random.Random) -> None:
