@@ -33,7 +33,12 @@ class Content(NamedTuple):
 
 
 def entity_id_of(path: str) -> str:
-    return unicodedata.normalize("NFC", path)
+    """Under the C locale, Python leaves a UTF-8 name's bytes undecoded."""
+    if path.isascii():
+        return path
+    return unicodedata.normalize(
+        "NFC", path.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    )
 
 
 def within(path: str, folders: Container[str]) -> bool:

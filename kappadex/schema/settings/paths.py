@@ -1,5 +1,6 @@
 """Paths in the configuration start from the configuration file's folder."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,8 +8,10 @@ from pydantic import AfterValidator, ValidationInfo
 
 
 def anchor(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("holds a NUL character")
     folder: Path = (info.context or {}).get("folder") or Path.cwd()
-    return folder / path.expanduser()
+    return folder / os.path.expanduser(path)
 
 
 SettingsPath = Annotated[Path, AfterValidator(anchor)]
