@@ -38,7 +38,7 @@ _EPOCH = timedelta(seconds=1)
 
 def accept_together(index: Index, lease: Lease) -> None:
     """Until `index.stop`."""
-    worker, ended = _Worker(index, lease), threading.Event()
+    worker, ended = Worker(index, lease), threading.Event()
     alone = partial(accept_flow, index, Share(), partial(commit, index, lease))
     thread = start("cluster", partial(worker.keep, ended))
     try:
@@ -52,13 +52,12 @@ def accept_together(index: Index, lease: Lease) -> None:
         thread.join()
 
 
-class _Worker:
-    """The child sends batches, none at all as a sign of life, or a text: why it cannot start."""
+class Worker:
+    """The child sends None once it has loaded, then batches (none as a sign of life), or why it failed."""
 
     def __init__(self, index: Index, lease: Lease) -> None:
         self._index = index
         self._lease = lease
-        self._part = f"worker of process {lease.members[lease.share.slot]}"
         self._working_until = 0.0
 
     def working(self) -> bool:
@@ -72,8 +71,8 @@ class _Worker:
                 backoff.succeed()
             except Exception as error:  # the flow that takes over meets a commit's error too
                 backoff.fail(error)
-                self._index.report(self._part, error)
-        self._index.report(self._part, None)
+                self._index.report("cluster", error)
+        self._index.report("cluster", None)
 
     def _run(self, ended: threading.Event) -> None:
         (pipe, theirs), nothing = Pipe(), subprocess.DEVNULL
@@ -98,18 +97,21 @@ class _Worker:
     def _listen(self, pipe: Connection, ended: threading.Event) -> str | None:
         """Returns why the child never got to work."""
         cause: str | None = "Its peers did not answer."
-        heard_at = time.monotonic()
+        heard_at = math.inf  # loading takes as long as it takes
         with suppress(EOFError, ConnectionError):
             pipe.send((self._index.settings, self._lease))
             while not ended.is_set() and time.monotonic() - heard_at < _HOPELESS_SECONDS:
                 if not pipe.poll(_BEAT_SECONDS):
                     continue
-                if isinstance(message := pipe.recv(), str):
+                message, heard_at = pipe.recv(), time.monotonic()
+                if isinstance(message, str):
                     return cause and message
+                if message is None:
+                    continue
                 if cause:
                     cause = None
                     logger.info("Joined the Bytewax cluster of %d.", self._lease.share.slots)
-                    self._index.report(self._part, None)
+                    self._index.report("cluster", None)
                 if message:
                     self._working_until = math.inf
                     commit(self._index, self._lease, message)
@@ -134,6 +136,7 @@ def _work(parent: Connection) -> None:
     try:
         flow = partial(accept_flow, Index(settings), lease.share, parent.send)
         addresses = [settings.index.processes[slot] for slot in lease.members]
+        parent.send(None)
         run_flow(flow, ended, addresses=addresses, process_id=lease.share.slot, epoch_interval=_EPOCH)
     except BaseException as error:
         parent.send(str(error).strip().rpartition("\n")[2] or type(error).__name__)

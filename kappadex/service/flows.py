@@ -112,6 +112,7 @@ class _Tenure:
 def _accept(index: Index, term: Term) -> None:
     scope = Scope(index, term.ended)
     if term.lease.share.slots == 1:
+        index.report("cluster", None)
         run_flow(
             partial(accept_flow, scope, term.lease.share, partial(commit, index, term.lease)),
             term.ended.is_set,

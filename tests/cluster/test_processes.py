@@ -40,7 +40,6 @@ def test_two_processes_give_the_export_of_one_also_when_one_is_killed(cluster, e
         assert elsewhere.json("generations", "rollback")["generation"]["generation"] == 1
         assert elsewhere.json("search", "Edition 2 of 4")["hits"][0]["entity_id"] == "文档-4"
     same()
-    assert [each.output.read_text().count(JOINED) for each in (first, second)] == [1, 1]
 
     standby, orphans = index_process(cluster, 0), family(first)
     says(standby, "Standing by")

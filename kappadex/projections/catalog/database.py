@@ -89,6 +89,10 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
+    def _outage(self, cause: str) -> Outage:
+        hint = "Check that its folder is writable and its disk has room." if self.embedded else None
+        return Outage(f"The catalog cannot be used: {cause} ({self.name}).", hint=hint)
+
     def _run_alone(self, script: str) -> None:
         # A checkpoint blocks writers while it waits for readers, so it does not wait long.
         with self._turn, self.connect() as connection:
@@ -96,7 +100,7 @@ class Database:
             try:
                 driver.executescript(f"PRAGMA busy_timeout=1000; {script}")
             except driver.OperationalError as error:
-                raise Outage(f"The catalog cannot be used: {error}.") from error
+                raise self._outage(str(error)) from error
             finally:
                 driver.execute("PRAGMA busy_timeout=60000")
 
@@ -115,7 +119,7 @@ class Database:
                 ) from error
             dropped = getattr(error.orig, "sqlstate", None) == "42P01"  # a generation's table, just now
             if dropped or error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
-                raise Outage(f"The catalog cannot be used: {cause}.") from error
+                raise self._outage(cause) from error
             raise
 
 
