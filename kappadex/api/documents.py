@@ -6,7 +6,7 @@ from fastapi import Body, FastAPI, Query, Request, Response
 from pydantic import Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from kappadex.api.routes import KEYED, Runner
+from kappadex.api.routes import EXPLAINED, KEYED, Runner
 from kappadex.schema import limits
 from kappadex.schema.changes import Change, Content, Stamp
 from kappadex.schema.entities import EntityId, Name, SourceName
@@ -38,12 +38,15 @@ class Delete(Stamp, defer_build=False):
 def add_document_routes(app: FastAPI, runner: Runner) -> None:
     @app.post("/v1/changes", summary="Append changes", **_WRITES)
     async def changes(
-        http: Request, changes: Annotated[list[Change], Body(max_length=limits.BATCH_CHANGES)]
+        http: Request,
+        changes: Annotated[list[Change], Field(max_length=limits.BATCH_CHANGES), EXPLAINED, Body()],
     ) -> Response:
         return await runner.run(http, "write", write, changes)
 
     @app.put(_PATH, summary="Add or replace a document", **_WRITES)
-    async def put(http: Request, source: SourceName, entity_id: EntityId, body: Put) -> Response:
+    async def put(
+        http: Request, source: SourceName, entity_id: EntityId, body: Annotated[Put, EXPLAINED, Body()]
+    ) -> Response:
         change = validate(
             Change, {"source": source, "entity_id": entity_id, **body.model_dump(exclude_unset=True)}
         )

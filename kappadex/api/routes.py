@@ -7,20 +7,33 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Body, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError, WrapValidator
 
 from kappadex.projections.catalog.database import sliced
 from kappadex.projections.index import Index
 from kappadex.schema.answers import Wait
 from kappadex.schema.derived import ReadFeed
+from kappadex.schema.errors import BadInput
 from kappadex.schema.reports import Written
 from kappadex.schema.requests import InGeneration
+from kappadex.schema.validation import explain
 from kappadex.service.grants import Grant, Scope
 from kappadex.service.operations import OPERATIONS, Operation
 from kappadex.service.reading import await_ready, export
 
 KEYED = [Depends(HTTPBearer(auto_error=False))]
 """Documents the key in OpenAPI. The guard checks it."""
+
+
+def _explained(value: Any, check: Callable[[Any], Any]) -> Any:
+    try:
+        return check(value)
+    except ValidationError as error:
+        raise BadInput(f"{explain(error)}.") from error
+
+
+EXPLAINED = WrapValidator(_explained)
+"""For a body. FastAPI would list every problem, which for a million unknown keys takes gigabytes."""
 
 
 def eager(model: type[BaseModel]) -> Any:
@@ -95,7 +108,7 @@ def _add(app: FastAPI, runner: Runner, name: str, operation: Operation) -> None:
         endpoint.__annotations__["request"], endpoint.__defaults__ = Annotated[request_model, Query()], None
     else:
         endpoint.__annotations__["request"] = Annotated[
-            request_model if required else request_model | None, Body()
+            request_model if required else request_model | None, EXPLAINED, Body()
         ]
     app.add_api_route(
         operation.path,

@@ -34,7 +34,7 @@ CASES = {
     "document": (limits.DOCUMENT_BYTES, lambda n: change(text="x" * n, media_type="application/x-unknown")),
     "items": (limits.BATCH_CHANGES, lambda n: ("/v1/changes", change(op="delete", text=None)[1] * n)),
     "query": (limits.QUERY_CHARACTERS, lambda n: search(query="文" * n)),
-    "body.k": (limits.K, lambda n: search(k=n)),
+    "k: ": (limits.K, lambda n: search(k=n)),
     "wait_seconds": (limits.WAIT_SECONDS, lambda n: search(wait_seconds=n)),
     "principals": (limits.READERS, lambda n: search(principals=names(n))),
     "values": (limits.FILTER_VALUES, lambda n: search(where={"a": {"$in": names(n)}})),

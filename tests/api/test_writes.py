@@ -149,7 +149,7 @@ def test_a_batch_is_checked_whole(service):
     ):
         assert http.post("/v1/changes", json=[*good, good[0] | bad]).status_code == status
     assert logged(service) == before
-    assert "body.300" in http.post("/v1/changes", json=[*good, {}]).json()["message"]
+    assert "300.source" in http.post("/v1/changes", json=[*good, {}]).json()["message"]
 
 
 def test_reconcile_finds_what_lost_webhooks_left_behind(service):
