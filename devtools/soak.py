@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import random
+import signal
 import sqlite3
 import sys
 import tempfile
@@ -155,6 +156,7 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=30, help="below 10, little has time to level off")
     parser.add_argument("--samples", type=Path, help="also write the samples here, as JSON Lines")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="kappadex-soak-") as name,
         closing(Node(folder := Path(name), CONFIG)) as node,

@@ -41,7 +41,7 @@ def main() -> int:
 
     def reached() -> bool:
         kills, faults = totals()
-        return kills >= options.kills and faults >= options.faults
+        return bool(kills >= options.kills and faults >= options.faults)
 
     with ExitStack() as stack:
         for name in SETUPS if options.setup == "both" else [options.setup]:

@@ -17,7 +17,7 @@ from devtools.chaos.workload import Workload
 from devtools.services.process import wait_until
 from devtools.services.service import Service
 
-_EMBEDDER = {
+_EMBEDDER: dict[str | int, str] = {
     "hang": "hangs",
     429: "throttles",
     "wrong_dimension": "gives a wrong dimension",

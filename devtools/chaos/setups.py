@@ -79,9 +79,9 @@ class Setup:
                 process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def _client(self, place: str) -> Any:
-        import chromadb
+        import chromadb.config
 
-        quiet = chromadb.Settings(anonymized_telemetry=False)
+        quiet = chromadb.config.Settings(anonymized_telemetry=False)
         if self.chroma is None:
             return chromadb.PersistentClient(place, quiet)
         return chromadb.HttpClient(self.chroma.address.partition(":")[0], self.chroma.port, settings=quiet)

@@ -129,7 +129,7 @@ class Workload:
                 draft.write_text(f"---\ndoc: {name}\nstep: {step}\n---\n{text}", encoding="utf-8")
                 draft.replace(file)
             return
-        change = {
+        change: dict[str, Any] = {
             "source": "app",
             "entity_id": name,
             "op": write.op,

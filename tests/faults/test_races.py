@@ -106,3 +106,19 @@ def test_a_search_that_outlasts_the_grace_period_starts_again(index, monkeypatch
         eventually(lambda: index.index.generation().dead)
 
     assert replace_during_a_search(index, monkeypatch, swept) == NEW
+
+
+def test_a_verification_ends_although_writes_keep_coming(index, monkeypatch):
+    real, pages = ChromaCollection.get, []
+
+    def get(*arguments):
+        pages.append(index.put(f"later-{len(pages)}", OLD))
+        index.sync()
+        assert len(pages) < 10, "It goes on to check each row that was written since it began."
+        return real(*arguments)
+
+    index.put("a", NEW)
+    index.sync()
+    monkeypatch.setattr(ChromaCollection, "get", get)
+    assert index.do("verify").passed
+    assert pages
