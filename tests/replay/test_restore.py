@@ -90,7 +90,7 @@ def test_a_damaged_store_is_named_before_anything_is_made(embedded):
         path.write_bytes(content) if content else path.unlink()
         with pytest.raises(Damaged, match=message):
             restore(embedded.settings)
-        assert {path.name for path in data.iterdir()} <= {"store", "owner.lock"}
+        assert [path.name for path in data.iterdir() if path.suffix != ".lock"] == ["store"]
         assert len(list((data / "store/epochs").iterdir())) == 1
         path.write_bytes(sound)
 
