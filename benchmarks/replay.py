@@ -83,12 +83,8 @@ def measure_fold(history: Path, events: int) -> None:
             show_fold(f"fold {size:,} events from the mirror", driver, size)
             command(driver, "run", "--once")
             show("history, as a whole command", f"{command(driver, 'history', 'app', '7').seconds:.2f} s")
-            for words in ["rebuild"], ["drill"]:
-                cost = command(driver, *words)
-                show(
-                    f"{words[0]} of that log, as a whole command",
-                    f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB",
-                )
+            cost = command(driver, "rebuild")
+            show("rebuild of that log, as a whole command", f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
 
 
 def measure_cluster(history: Path, events: int) -> None:

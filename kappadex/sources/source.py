@@ -15,8 +15,8 @@ class Capture(Protocol):
 
     name: str
     epoch: int
-    """The log's epoch. If it is not the one that the state was saved in, the log was restored or moved: the
-    state may be older than the log, or empty, and the source has to reconcile."""
+    """Changes when the log is restored or moved, or the catalog is lost. The saved state may then be older than
+    the log, or empty, and the source has to reconcile."""
 
     def commit(self, changes: Sequence[Change], state: Mapping[str, Any] | None = None) -> list[Logged]:
         """Append the changes, then save the state entries in one step; an entry of None is removed.
