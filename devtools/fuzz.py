@@ -39,7 +39,7 @@ def main() -> int:
 
 
 def fuzz(name: str, seconds: int) -> None:
-    import atheris  # type: ignore[import-not-found]
+    import atheris  # type: ignore[import-untyped]
 
     with atheris.instrument_imports(include=["kappadex"]):
         from devtools import fuzz_targets

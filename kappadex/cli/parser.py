@@ -184,8 +184,8 @@ def _add_groups(commands: Any) -> None:
     keys = _group(commands, "keys", "make, list or revoke API keys")
     create = _command(keys, "keys create", "make a key and show it once")
     create.add_argument(
-        "--scope", dest="scopes", action="append", required=True, choices=("read", "write", "impersonate", "metrics", "admin"),
-        help="what it may do (repeatable)",
+        "--scope", dest="scopes", action="append", required=True,
+        choices=("read", "write", "impersonate", "metrics", "admin"), help="what it may do (repeatable)",
     )  # fmt: skip
     create.add_argument("--tenant", type=usage.NAME, metavar="T", help="the only tenant that it reaches")
     create.add_argument(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_SHARE = re.compile(r"\d+%")
 
 
 def plain(text: object) -> str:
@@ -33,7 +34,7 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
     columns = []
     for place, values in enumerate(zip(*rows, strict=True)):
         cells = [*header[place : place + 1], *map(cell, values)]
-        right = header and all(isinstance(value, int) for value in values)
+        right = header and all(isinstance(value, int) or _SHARE.fullmatch(str(value)) for value in values)
         room = max(map(width, cells))
         gaps = (" " * (room - width(text)) for text in cells)
         columns.append([gap + text if right else text + gap for text, gap in zip(cells, gaps, strict=True)])

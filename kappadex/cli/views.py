@@ -221,7 +221,9 @@ def _spec(spec: Result | None) -> str | None:
         return None
     embedder, chunker = spec["embedder"], spec["chunker"]
     model = " ".join(filter(None, (embedder["model"], embedder["precision"])))
-    return f"{model}; {chunker['type']} chunks of {chunker['max_tokens']} tokens, overlap {chunker['overlap_tokens']}"
+    parts = [model, f"{chunker['max_tokens']} tokens"]
+    parts += [f"overlap {chunker['overlap_tokens']}"] * bool(chunker["overlap_tokens"])
+    return ", ".join(parts + [f"cut by {chunker['type']}"] * (chunker["type"] != "structure"))
 
 
 def _check(check: Result | None) -> str:

@@ -4,7 +4,9 @@ import base64
 import gzip
 import hashlib
 import re
+import zlib
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import orjson
@@ -71,10 +73,17 @@ def fetch_segment(store: Store, segment: Segment) -> list[Record]:
         raise Damaged(f"The mirror's segment {segment.key} is missing.", hint=REPAIR)
     if hashlib.sha256(encoded).hexdigest() != segment.sha256:
         raise Damaged(f"The mirror's segment {segment.key} does not match its hash.", hint=REPAIR)
-    header, *lines, _ = gzip.decompress(encoded).split(b"\n")
-    if decode_note(_Header, header, segment.key) != _header(segment.stream, segment.start, segment.end):
-        raise Damaged(f"The mirror's segment {segment.key} belongs under another name.", hint=REPAIR)
-    return [_record(line) for line in lines]
+    try:
+        header, *lines, rest = gzip.decompress(encoded).split(b"\n")
+        if decode_note(_Header, header, segment.key) != _header(segment.stream, segment.start, segment.end):
+            raise Damaged(f"The mirror's segment {segment.key} belongs under another name.", hint=REPAIR)
+        records = [_record(line) for line in lines]
+        offsets = [segment.start - 1, *(record.offset for record in records), segment.end]
+        if rest or not all(type(a) is int and a < b for a, b in pairwise(offsets)):
+            raise ValueError("cut short, or out of order")
+    except (OSError, EOFError, zlib.error, ValueError, TypeError, AttributeError) as error:
+        raise Damaged(f"The mirror's segment {segment.key} is malformed.", hint=REPAIR) from error
+    return records
 
 
 def _header(stream: Stream, start: int, end: int) -> _Header:

@@ -84,7 +84,10 @@ def decode_token(token: str) -> list[Run]:
     head, _, body = token.partition(".")
     try:
         check_format(int(head.removeprefix("k")), "The token")
-        return _RUNS.validate_json(base64.urlsafe_b64decode(body + "=="))
+        runs = _RUNS.validate_json(base64.urlsafe_b64decode(body + "=="))
+        if any(run.end <= run.start for run in runs):
+            raise ValueError("a run holds no write")
+        return runs
     except ValueError as error:
         raise BadInput("This is not a token that a write returned.") from error
 

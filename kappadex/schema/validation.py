@@ -5,13 +5,21 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from kappadex.schema import limits
 from kappadex.schema.errors import BadInput
 
 M = TypeVar("M", bound=BaseModel)
 
+_KEYS = 12
 _KEY_CHARACTERS = 80
 _MOST_PROBLEMS = 100_000
-_CAUSES = {"extra_forbidden": "unknown key", "missing": "is required", "tuple_type": "must be a list"}
+_CAUSES = {
+    "extra_forbidden": "unknown key",
+    "missing": "is required",
+    "recursion_loop": f"is nested more than {limits.NESTING} deep",
+    "tuple_type": "must be a list",
+    "model_type": "Input should be an object",
+}
 
 
 class Model(BaseModel):
@@ -44,8 +52,8 @@ def explain(error: ValidationError) -> str:
 def explain_problems(found: Sequence[Mapping[str, Any]]) -> str:
     problems = []
     for problem in found[:3]:
-        # A key is input too, of any length.
-        place = ".".join(str(part)[:_KEY_CHARACTERS] for part in problem["loc"] if part != "[key]")
+        # A key is input too, of any length and depth.
+        place = ".".join(str(part)[:_KEY_CHARACTERS] for part in problem["loc"][:_KEYS] if part != "[key]")
         cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "string_pattern_mismatch" and "\\x00" in cause:
             cause = "holds a slash or a control character" if "/]" in cause else "holds a control character"

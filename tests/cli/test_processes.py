@@ -73,6 +73,15 @@ def test_a_signal_ends_a_command_with_a_message(embedded, number):
         assert b"Traceback" not in process.stderr.read()
 
 
+def test_commands_at_once_take_turns(embedded):
+    embedded.put("a", "returns policy")
+    embedded.sync()
+    embedded.stop()
+    for process in [embedded.spawn("search", "policy") for _ in range(3)]:
+        assert process.wait(DEADLINE_SECONDS) == 0, process.output.read_text()
+        assert "app/a" in process.output.read_text()
+
+
 def test_a_port_in_use_is_named_with_its_setting(embedded):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
