@@ -126,7 +126,9 @@ def _check_rows(
     gently: bool,
 ) -> None:
     chunks, after, unfound = generation.tables.chunks.c, 0, []
-    published = rows_query(generation.tables).where(chunks.published == 1).limit(PAGE_ROWS)
+    # Only the rows that exist now, or steady writes would keep it going for ever.
+    existing = chunks.published == 1, chunks.row < generation.next_row
+    published = rows_query(generation.tables).where(*existing).limit(PAGE_ROWS)
     while not index.stop.is_set():
         started = time.monotonic()
         with index.catalog.read() as connection:
