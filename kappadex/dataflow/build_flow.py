@@ -28,7 +28,7 @@ def build_flow(
 ) -> Dataflow:
     """Once `ended` says so, it takes no more work, and ends when what it has is through."""
     embedding = Embedding(index)
-    scheduler = Scheduler(index, lease.share, start, embedding.available)
+    scheduler = Scheduler(index, lease.share, start, embedding)
     idle_seconds = 0.2 if lease.share.slots == 1 else 0.05
     seen = -1
 

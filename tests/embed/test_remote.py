@@ -54,12 +54,12 @@ def assert_vectors_of(vectors, texts):
 
 def test_batches_are_bounded_by_count_and_vectors_keep_their_order(endpoint, connect):
     assert_vectors_of(connect(batch_texts=8).embed_passages(TEXTS), TEXTS)
-    assert sorted(len(texts) for texts, _ in endpoint.requests) == [4, 8, 8]
+    assert sorted(len(texts) for texts, _ in endpoint.requests if texts != [PROBE_TEXT]) == [4, 8, 8]
 
 
 def test_batches_are_bounded_by_tokens(endpoint, connect):
     connect(batch_tokens=25).embed_passages([f"one two six {number}" for number in range(8)])
-    assert [len(texts) for texts, _ in endpoint.requests] == [4, 4]
+    assert [len(texts) for texts, _ in endpoint.requests if texts != [PROBE_TEXT]] == [4, 4]
 
 
 def test_prefixes_are_sent_and_a_long_query_is_cut(endpoint, connect):

@@ -1,7 +1,9 @@
 """Puts the vectors that a batch needs into the cache, and embeds no text twice."""
 
+import math
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -22,6 +24,7 @@ from kappadex.telemetry import instruments
 # A local model works through texts in order, so a fresh write waits for the slices that are ahead of it.
 _LOCAL_SLICE = 8 * (os.cpu_count() or 1)
 _SLICE = 256
+_HANGING_SECONDS = 2.0
 
 
 class Embedding:
@@ -31,8 +34,14 @@ class Embedding:
         self._index = index
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
         self._bulk_turns = threading.Semaphore(2)
-        self._under_way: set[bytes] = set()
+        self._under_way: dict[bytes, float] = {}
+        """When each text went to the embedder, oldest first."""
         self._released = threading.Condition()
+
+    @property
+    def hanging(self) -> bool:
+        with self._released:
+            return time.monotonic() - next(iter(self._under_way.values()), math.inf) > _HANGING_SECONDS
 
     def available(self, generation: int) -> bool:
         return not self._backoffs[generation].seconds_left
@@ -92,13 +101,14 @@ class Embedding:
     @contextmanager
     def _reserve(self, digests: list[bytes]) -> Iterator[None]:
         with self._released:
-            self._released.wait_for(lambda: self._under_way.isdisjoint(digests))
-            self._under_way.update(digests)
+            self._released.wait_for(lambda: self._under_way.keys().isdisjoint(digests))
+            self._under_way |= dict.fromkeys(digests, time.monotonic())
         try:
             yield
         finally:
             with self._released:
-                self._under_way.difference_update(digests)
+                for digest in digests:
+                    del self._under_way[digest]
                 self._released.notify_all()
 
 

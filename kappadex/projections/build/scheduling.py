@@ -2,13 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
 from kappadex.projections.backoff import Backoff
-from kappadex.projections.build.embedding import problem_name
+from kappadex.projections.build.embedding import Embedding, problem_name
 from kappadex.projections.build.work import Batch
 from kappadex.projections.catalog.due import Due, Lane, Priority, Share, has_backlog, oldest_due, queues
 from kappadex.projections.catalog.facts import set_fact
@@ -18,7 +17,6 @@ from kappadex.schema.positions import Offsets, lag, load_offsets
 
 _AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 1}
 _ENTITIES = {"fresh": 64, "bulk": 384, "slow": 1}
-_STUCK_SECONDS = 1.0
 _RATE_SECONDS = 2.0
 
 Queue = tuple[Lane, Priority]
@@ -27,14 +25,12 @@ Queue = tuple[Lane, Priority]
 class Scheduler:
     """For the flow's own thread."""
 
-    def __init__(
-        self, index: Index, share: Share, start: Offsets, embedder_up: Callable[[int], bool]
-    ) -> None:
+    def __init__(self, index: Index, share: Share, start: Offsets, embedding: Embedding) -> None:
         """Nothing is built before `start` is accepted, so a backlog from a stop coalesces whole."""
         self._index = index
         self._share = share
         self._start = start
-        self._embedder_up = embedder_up
+        self._embedding = embedding
         self._under_way: list[Batch] = []
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
         self._begun: set[int] = set()
@@ -106,12 +102,10 @@ class Scheduler:
             return None
         same_kind = [batch for batch in self._under_way if batch.kind == kind]
         may_embed = len(same_kind) < _AT_ONCE[kind]
-        if not may_embed:
-            # While the embedder hangs, changes that do not need it still have to get through.
-            stuck = all(b.may_embed and time.time() - b.started_at > _STUCK_SECONDS for b in same_kind)
-            if kind != "fresh" or not stuck:
-                return None
-        if not may_embed or not self._embedder_up(generation.number):
+        # While the embedder hangs, changes that do not need it still get through, in one batch more.
+        if not may_embed and not (self._embedding.hanging and all(batch.may_embed for batch in same_kind)):
+            return None
+        if not may_embed or not self._embedding.available(generation.number):
             waiting = [queue for queue in waiting if queue[0] != Lane.NEEDS_EMBEDDER]
         threshold = self._index.settings.index.backlog_documents
         if any(queue[1] == Priority.LOW for queue in waiting) and has_backlog(

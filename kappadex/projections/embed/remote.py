@@ -90,7 +90,7 @@ class RemoteEmbedder:
         batches = self._batches([text for text in dict.fromkeys(texts) if text not in done])
         for batch, answers in zip(batches, self._workers.map(partial(isolate, send), batches), strict=True):
             results.update(zip(batch, answers, strict=True))
-        self._check_model(query=False)  # due again if the server faltered meanwhile
+        self._check_model(query=False, now=True)  # the cache would keep another model's vectors for good
         self._interrupted = {}
         return [results[text] for text in texts]
 
