@@ -22,7 +22,14 @@ def _depth(value: Any) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
+def _values(value: dict[str, Any] | list[Any]) -> int:
+    items = value.values() if isinstance(value, dict) else value
+    return len(items) + sum(_values(item) for item in items if isinstance(item, dict | list))
+
+
 def _check_metadata(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if _values(metadata) > limits.METADATA_BYTES:  # orjson reserves far more memory for each than it writes
+        raise ValueError(f"is over the limit of {limits.METADATA_BYTES:,} bytes as JSON")
     try:
         encoded = orjson.dumps(metadata)
     except orjson.JSONEncodeError as error:

@@ -21,7 +21,9 @@ def _normalise(readers: Readers) -> Readers:
     return (EVERYONE,) if EVERYONE in readers else tuple(sorted(set(readers)))
 
 
-Acl = Annotated[tuple[Name, ...], Field(max_length=limits.READERS), AfterValidator(_normalise)]
+Acl = Annotated[
+    tuple[Name, ...], Field(max_length=limits.READERS, fail_fast=True), AfterValidator(_normalise)
+]
 
 
 class Entity(NamedTuple):

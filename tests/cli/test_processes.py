@@ -64,8 +64,13 @@ def test_ctrl_c_stops_run_cleanly(embedded):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_command_with_a_message(embedded, number):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*KAPPADEX, "erase", "a", "b", "--json"], cwd=embedded.folder, **pipes) as process:
+    options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    options["preexec_fn"] = lambda: signal.signal(
+        number, signal.SIG_DFL
+    )  # a background job inherits "ignore"
+    with subprocess.Popen(
+        [*KAPPADEX, "erase", "a", "b", "--json"], cwd=embedded.folder, **options
+    ) as process:
         assert process.stderr.read(5) == b"Erase"
         process.send_signal(number)
         assert process.wait(DEADLINE_SECONDS) == 1
