@@ -34,7 +34,7 @@ class Scheduler:
         self._under_way: list[Batch] = []
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
         self._begun: set[int] = set()
-        self._sound: set[int] = set()
+        self._failing: dict[int, set[str]] = {}
         self._rate = _Rate()
 
     @property
@@ -71,16 +71,21 @@ class Scheduler:
         number = batch.generation.number
         if batch.error is not None:
             self._backoffs[number].fail(batch.error)
-            self._sound.discard(number)
+            self._failing[number] = {due.key for due in batch.due}
             self._index.report(problem_name("build", batch), batch.error)
-        elif number not in self._sound:
+        elif self._ends_trouble(batch):
             self._backoffs[number].succeed()
-            self._sound.add(number)
+            self._failing[number] = set()
             self._index.report(problem_name("build", batch), None)
         if batch.sound and batch.error is None and (rate := self._rate.add(batch)):
             with self._index.catalog.write() as connection:
                 set_fact(connection, "documents_per_second", rate * self._share.slots)
         self._index.pulse.beat()
+
+    def _ends_trouble(self, batch: Batch) -> bool:
+        """Only the entities that met an outage show that it is over. The first batch clears an earlier run's."""
+        failing = self._failing.get(batch.generation.number)
+        return failing is None or any(plan.key in failing and plan.lane is None for plan in batch.plans)
 
     def _ready(self, connection: Connection, generation: Generation) -> bool:
         record, number = generation.record, generation.number
