@@ -68,10 +68,10 @@ class Workload:
             body = {"query": topic_of(name), "k": CHUNKS, "principals": [principal]}
             # With a filter the catalog answers where Chroma lacks a row, so most searches have none.
             where = {"doc": name} if chance.random() < 0.2 else None
-            node = chance.choice(self._setup.nodes)
+            node, wait = chance.choice(self._setup.nodes), chance.choice((0.05, 5))
             # A cluster's process that starts while Kafka is away answers from the catalog as it stands.
             booted, sent = 0 if self._setup.chroma else node.started_at, time.monotonic()
-            answer = self._post(node, "search", body | {"where": where, "after": token, "wait_seconds": 0.5})
+            answer = self._post(node, "search", body | {"where": where, "after": token, "wait_seconds": wait})
             if answer is None:
                 self.stop.wait(_PAUSE_SECONDS)
                 continue
