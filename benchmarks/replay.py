@@ -105,7 +105,7 @@ def chroma_alone(settings: Settings) -> float:
     with tempfile.TemporaryDirectory() as folder:
         client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
         collection = client.create_collection(
-            "alone", {"hnsw": CONFIGURATION["hnsw"]}, embedding_function=None
+            "alone", configuration={"hnsw": CONFIGURATION["hnsw"]}, embedding_function=None
         )
         started = time.perf_counter()
         for start in range(0, len(rows), 5000):

@@ -5,6 +5,7 @@ The catalog's position is its only checkpoint, so Bytewax's recovery is not used
 
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
@@ -23,6 +24,7 @@ from kappadex.projections.index import Index
 
 T = TypeVar("T")
 
+_OVERLAP_EVENTS = 5000
 _IDLE_SECONDS = 0.1
 _CLUSTER_IDLE_SECONDS = 0.04
 
@@ -37,6 +39,8 @@ def accept_flow(
     """Ends when `ended` says so. What cannot be mended by trying again goes to `fail`."""
     window_seconds = index.settings.index.coalesce_seconds
     follower, read_at = Follower(index, share), 0.0
+    committer = ThreadPoolExecutor(1, "accept")
+    committed = committer.submit(list[None])
     troubled = {"log", "decode", "accept"}
 
     def persist(part: str, step: Callable[[], list[T]]) -> list[T]:
@@ -69,16 +73,25 @@ def accept_flow(
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 
-    def store(items: list[tuple[str, Batch]]) -> list[None]:
-        commit([batch for _, batch in items])
+    def store(batches: list[Batch]) -> list[None]:
+        commit(batches)
         return []
+
+    def hand_over(items: list[tuple[str, Batch]]) -> None:
+        """SQLite works without the GIL, so a long commit overlaps with the decoding of the next."""
+        nonlocal committed
+        batches = [batch for _, batch in items]
+        committed.result()
+        committed = committer.submit(persist, "accept", lambda: store(batches))
+        if sum(batch.end - batch.start for batch in batches) < _OVERLAP_EVENTS:
+            committed.result()
 
     flow = Dataflow("accept")
     pages = op.input("log", flow, PollSource(poll, ended, follower.close))
     batches = op.flat_map("decode", pages, lambda delivery: persist("decode", lambda: [decode(delivery)]))
     keyed = op.key_on("partition", batches, lambda batch: str(batch.stream.partition))
     coalesced = op.stateful_batch("coalesce", keyed, lambda _: _Coalescer(timedelta(seconds=window_seconds)))
-    op.output("catalog", coalesced, CallSink(lambda items: persist("accept", lambda: store(items))))
+    op.output("catalog", coalesced, CallSink(hand_over, committer.shutdown))
     return flow
 
 

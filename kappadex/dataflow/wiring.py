@@ -53,8 +53,9 @@ class PollSource(DynamicSource[T], StatelessSourcePartition[T]):
 
 
 class CallSink(DynamicSink[T], StatelessSinkPartition[T]):
-    def __init__(self, write: Callable[[list[T]], object]) -> None:
+    def __init__(self, write: Callable[[list[T]], object], close: Callable[[], object] = list) -> None:
         self._write = write
+        self._close = close
 
     def build(self, step_id: str, worker_index: int, worker_count: int) -> StatelessSinkPartition[T]:
         return self
@@ -62,6 +63,9 @@ class CallSink(DynamicSink[T], StatelessSinkPartition[T]):
     def write_batch(self, items: list[T]) -> None:
         if items:
             self._write(items)
+
+    def close(self) -> None:
+        self._close()
 
 
 class Overlap(Generic[T]):

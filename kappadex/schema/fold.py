@@ -5,6 +5,7 @@ since, as fixed-width hex, so that Python and SQL compare ranks as plain strings
 A content is an upsert's rank followed by its payload hash, which settles two payloads at one version.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from kappadex.schema.entities import EVERYONE, Readers
@@ -26,7 +27,8 @@ class Fold(NamedTuple):
 
     def allows(self, content: str) -> bool:
         """Whether `content` is above both floors."""
-        return rank_of(content) > max(self.delete_floor, self.erase_floor)
+        rank = content[:RANK_DIGITS]
+        return rank > self.delete_floor and rank > self.erase_floor
 
     def erased(self, content: str) -> bool:
         return rank_of(content) <= self.erase_floor
@@ -72,6 +74,7 @@ def intersect(first: Readers | None, second: Readers) -> Readers:
     return first if EVERYONE in second else tuple(sorted({*first} & {*second}))
 
 
+@lru_cache(4096)
 def rank_for(version: int) -> str:
     return f"{version + 1:016x}0000000000"
 

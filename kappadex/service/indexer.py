@@ -1,5 +1,6 @@
 """A running kappadex: its sources, flows and mirror."""
 
+import gc
 import logging
 import sys
 import threading
@@ -28,6 +29,8 @@ from kappadex.service.status import read_status
 logger = logging.getLogger(__name__)
 
 _OWNER_SECONDS = 10
+_YOUNG_OBJECTS = 200_000
+"""Batches hold many short-lived objects and no cycles, which the default would scan again and again."""
 _SWITCH_SECONDS = 0.0005
 """SQLite gives up the GIL at every row. With Python's 5 ms, a busy thread would slow a revocation a hundredfold."""
 
@@ -57,6 +60,7 @@ class Indexer:
         Only a standing one is a `process` among [index] processes.
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.set_threshold(_YOUNG_OBJECTS)
         needs_chroma = not {"index", "accept", "api"}.isdisjoint(roles)
         seat = _seat(settings, process) if standing else Seat()
         with (

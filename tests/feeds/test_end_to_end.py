@@ -175,7 +175,7 @@ def test_toast_a_key_change_a_second_snapshot_and_a_truncate_live_and_on_replay(
     active = f"SELECT active FROM pg_replication_slots WHERE slot_name = '{slot}'"
     wait_until(lambda: not pg(active).fetchone()[0], "the slot to be free")
     pg(f"SELECT pg_drop_replication_slot('{slot}')")
-    debezium.reconfigure(stack.topics["b"], {"snapshot.mode": "always"})
+    debezium.reconfigure(stack.topics["b"], {"snapshot.mode": "when_needed"})
     debezium.start()
     stack.settle()
     assert stack.endpoint.embedded == embedded

@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection
 
 from kappadex.projections.accept.batches import Batch
-from kappadex.projections.catalog.database import find, put
+from kappadex.projections.catalog.database import find, put, put_meanwhile
 from kappadex.projections.catalog.documents import load_documents, withdraw
 from kappadex.projections.catalog.due import Due, Lane, Priority, load_due, shard_of
 from kappadex.projections.catalog.entities import Folded, dump_readers, load_entities, save_entities
@@ -43,7 +43,7 @@ class Gap(Damaged):
 class _Effects:
     """What the events add up to."""
 
-    history: list[tuple[Any, ...]] = field(default_factory=list)
+    traceparents: set[str] = field(default_factory=set)
     changed: dict[str, Folded] = field(default_factory=dict)
     upserts: dict[str, list[tuple[str, Placed]]] = field(default_factory=dict)
     """Contents that may need building."""
@@ -65,10 +65,7 @@ def commit(index: Index, lease: Lease, batches: Sequence[Batch]) -> None:
     instruments.count_documents(live.outcomes)
     for kind, ops in ("delete", ("delete", "erase")), ("revocation", ("acl", "upsert")):
         instruments.record_freshness(kind, (_changed_at(event) for event in live.hiding if event.op in ops))
-    traced = (
-        event.traceparent for batch in batches for events in batch.events.values() for _, event in events
-    )
-    instruments.trace_step("accept", traced if live.history else (), started_at)
+    instruments.trace_step("accept", live.traceparents, started_at)
 
 
 def _accept(index: Index, connection: Connection, generation: Generation, batches: list[Batch]) -> _Effects:
@@ -86,8 +83,9 @@ def _accept(index: Index, connection: Connection, generation: Generation, batche
                 events.setdefault(key, []).extend([(stream, at, event) for at, event in found if at >= start])
 
     before = load_entities(connection, tables, events)
-    effects = _fold_events(events, before, _known_event_ids(connection, tables, events))
-    put(connection, tables.history, effects.history, replace=False)
+    effects = _Effects()
+    history = _fold_events(events, before, _known_event_ids(connection, tables, events), effects)
+    put_meanwhile(connection, tables.history, history)
     save_entities(connection, tables, effects.changed)
     notices = _apply_floors_and_readers(connection, tables, before, effects.changed)
     _mark_due(index, connection, tables, before | effects.changed, effects)
@@ -111,40 +109,56 @@ def _known_event_ids(
 
 
 def _fold_events(
-    events: dict[str, list[Placed]], before: dict[str, Folded], event_ids: dict[tuple[str, str], str]
-) -> _Effects:
-    effects, empty = _Effects(), Fold()
-    for key, placed in events.items():
+    events: dict[str, list[Placed]],
+    before: dict[str, Folded],
+    event_ids: dict[tuple[str, str], str],
+    effects: _Effects,
+) -> Iterator[tuple[Any, ...]]:
+    """Yields the history's rows, in the order of its key. A replay's time goes here, event by event."""
+    empty = Fold()
+    for key in sorted(events):
         state = first = before[key].fold if key in before else empty
-        for item in placed:
-            stream, offset, event = item
-            event_id = event.event_id if event.version is None else None
+        upserts = []
+        for item in events[key]:
+            (epoch, partition), offset, event = item
+            event_id, ref, acl = (
+                event.event_id if event.version is None else None,
+                event.payload_ref,
+                event.acl,
+            )
             if event_id and (key, event_id) in event_ids:
                 rank, outcome, after = event_ids[key, event_id], "dropped", state
             else:
                 rank = place(state, event)
                 after = fold(state, event, rank)
-                outcome = _outcome(state, after, event, rank)
+                above_all = ref and acl is None and rank > max(state[:3])
+                outcome = "applied" if above_all else _outcome(state, after, event, rank)
                 if event_id:
                     event_ids[key, event_id] = rank
-            content = rank + event.payload_ref if event.payload_ref else ""
-            if content and outcome != "dropped":
-                effects.upserts.setdefault(key, []).append((content, item))
-            if after.erase_floor > state.erase_floor or (content and after.erased(content)):
+            content = rank + ref if ref else ""
+            if ref and outcome != "dropped":
+                upserts.append((content, item))
+            if after.erase_floor and (
+                after.erase_floor > state.erase_floor or (ref and after.erased(content))
+            ):
                 effects.erased[key] = after.erase_floor
             if outcome != "applied":
                 effects.outcomes[outcome] += 1
-            elif not content or (state.content and after.readers != state.readers):
+            elif not ref or (acl is not None and state.content and after.readers != state.readers):
                 effects.hiding.append(event)
+            if event.traceparent:
+                effects.traceparents.add(event.traceparent)
             occurred_at = event.occurred_at.timestamp()
             logged_at = event.logged_at.timestamp() if event.logged_at else occurred_at
-            audit = (occurred_at, logged_at, event.actor, event.reason)
-            what = (event.op, content, dump_readers(event.acl), outcome, event_id)
-            effects.history.append((key, rank, *stream, offset, *what, *audit))
+            yield (
+                key, rank, epoch, partition, offset, event.op, content, acl if acl is None else dump_readers(acl),
+                outcome, event_id, occurred_at, logged_at, event.actor, event.reason,
+            )  # fmt: skip
             state = after
+        if upserts:
+            effects.upserts[key] = upserts
         if state != first:
-            effects.changed[key] = Folded(placed[0][2].entity, state)
-    return effects
+            effects.changed[key] = Folded(event.entity, state)
 
 
 def _outcome(state: Fold, after: Fold, event: Event, rank: str) -> str:

@@ -5,7 +5,10 @@ from then on shares the live one's pages. So none is ever ahead of the live one,
 commit together with it, which is what a switch and a drill compare.
 """
 
+import math
+import time
 from dataclasses import dataclass
+from itertools import islice
 
 from kappadex.log.event_log import Page, Reader
 from kappadex.log.replay_reader import open_replay
@@ -22,8 +25,11 @@ from kappadex.schema.errors import Damaged
 from kappadex.schema.positions import Offsets, Stream, lag, load_offsets
 
 _LIVE_EVENTS = 500
-_REPLAY_EVENTS = 4000
-_UNCOMMITTED_EVENTS = 20_000
+_BUSY_REPLAY_EVENTS = 2000
+_REPLAY_EVENTS = 30_000
+"""A commit costs by the entity, so a replay takes long stretches of one stream while no live write is coming."""
+_QUIET_SECONDS = 5
+_UNCOMMITTED_EVENTS = 3 * _REPLAY_EVENTS
 
 
 @dataclass
@@ -40,6 +46,7 @@ class Follower:
         self._read: dict[int, dict[Stream, int]] = {}
         self._readers: dict[int, _Open] = {}
         self._behind = False
+        self._written_at = -math.inf
 
     def poll(self, timeout_seconds: float) -> list[Delivery]:
         """After an error, call it again: nothing is lost."""
@@ -59,7 +66,8 @@ class Follower:
         streams = {number: self._streams(offsets) for number, offsets in accepted.items()}
         read = {number: dict(offsets) for number, offsets in self._read.items()}
         tail = {stream: read[live.number].get(stream, 0) for stream in streams[live.number]}
-        limit = _REPLAY_EVENTS if lag(accepted[live.number], self._ends) > _REPLAY_EVENTS else _LIVE_EVENTS
+        backlog = _longest(tail, self._ends)  # from before the start, so no search is answered yet
+        tail, limit = (backlog, _REPLAY_EVENTS) if backlog else (tail, _LIVE_EVENTS)
         sharing = [each.number for each in following if each.record.until is None]
         deliveries = []
         for page in self._pages(live.number, tail, limit, 0 if self._behind else timeout_seconds):
@@ -67,6 +75,7 @@ class Follower:
                 n for n in sharing if page.stream in streams[n] and read[n].get(page.stream, 0) == page.start
             ]
             deliveries.append(Delivery(tuple(level), page))
+            self._written_at = time.monotonic()
             for number in level:
                 read[number][page.stream] = page.end
 
@@ -109,8 +118,12 @@ class Follower:
         if not behind:
             self._close(generation.number)
             return []
+        behind = _longest(behind, caps) or behind
+        quiet = time.monotonic() - self._written_at > _QUIET_SECONDS
         try:
-            pages = self._pages(generation.number, behind, _REPLAY_EVENTS, 0.01)
+            pages = self._pages(
+                generation.number, behind, _REPLAY_EVENTS if quiet else _BUSY_REPLAY_EVENTS, 0.01
+            )
         except Damaged as error:
             self._index.change_generation(generation.number, error=str(error), following=False)
             return []
@@ -127,7 +140,12 @@ class Follower:
             self._readers[number] = _Open(open_replay(self._index.log, self._index.store, offsets), offsets)
         opened = self._readers[number]
         try:
-            pages = opened.reader.read(limit, timeout_seconds)
+            pages = more = opened.reader.read(limit, timeout_seconds)
+            while (
+                more and limit == _REPLAY_EVENTS and (room := limit - sum(len(p.records) for p in pages)) > 0
+            ):
+                more = opened.reader.read(room, 0)
+                pages = pages + more
         except BaseException:
             self._close(number)
             raise
@@ -137,6 +155,12 @@ class Follower:
     def _close(self, number: int) -> None:
         if opened := self._readers.pop(number, None):
             opened.reader.close()
+
+
+def _longest(offsets: Offsets, ends: Offsets) -> dict[Stream, int]:
+    """The first stream that is far from its end, if there is one."""
+    far = (stream for stream, offset in offsets.items() if ends[stream] - offset > _BUSY_REPLAY_EVENTS)
+    return {stream: offsets[stream] for stream in islice(far, 1)}
 
 
 def _cut(page: Page, end: int) -> Page:

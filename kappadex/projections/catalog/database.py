@@ -4,6 +4,7 @@ import copy
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
@@ -22,6 +23,7 @@ Query = sa.Select[*tuple[Any, ...]]
 VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
 
 _WRITER_LOCK = 0x6B617070
+_MEANWHILE_ROWS = 2048
 _SQLITE_PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
 LIMIT_PAUSE = "set_config('idle_in_transaction_session_timeout', '15s', true)"
 """A process that is paused inside a transaction must not hold the others up for long."""
@@ -156,6 +158,8 @@ def _tune_sqlite(driver: Any, _: object) -> None:
     new = not driver.execute("PRAGMA page_count").fetchone()[0]
     for pragma in _SQLITE_PRAGMAS[0 if new else 1 :]:
         driver.execute(f"PRAGMA {pragma}")
+    driver.execute("PRAGMA wal_autocheckpoint=4000")
+    driver.execute("PRAGMA cache_size=-32000")
     driver.execute("PRAGMA journal_size_limit=67108864")
 
 
@@ -173,9 +177,26 @@ def put(
     Many rows go in one statement: the SQLite driver gives up the GIL at each, and waits to get it back.
     """
     head, values, tail = _insert(table, connection.dialect, replace)
+    mark = values[1:-1].partition(",")[0]
     for piece in sliced(rows, 512):
-        statement = f"{head}{','.join([values] * len(piece))}{tail}"
-        connection.exec_driver_sql(statement, tuple(chain.from_iterable(piece)))
+        # The driver is slow to bind None, so a column that has nothing else is written into the statement.
+        columns = [
+            None if column.count(None) == len(piece) else column for column in zip(*piece, strict=True)
+        ]
+        row = f"({','.join(mark if column else 'NULL' for column in columns)})"
+        bound = chain.from_iterable(zip(*filter(None, columns), strict=True))
+        connection.exec_driver_sql(f"{head}{','.join([row] * len(piece))}{tail}", tuple(bound))
+
+
+def put_meanwhile(connection: Connection, table: sa.Table, rows: Iterator[Sequence[Any]]) -> None:
+    """Insert new rows in another thread while the next are being made, which must not use the connection."""
+    with ThreadPoolExecutor(1, "put") as thread:
+        puts = []
+        while len(piece := list(islice(rows, _MEANWHILE_ROWS))) == _MEANWHILE_ROWS:
+            puts.append(thread.submit(put, connection, table, piece, replace=False))
+    for done in puts:
+        done.result()
+    put(connection, table, piece, replace=False)
 
 
 def find(connection: Connection, column: sa.Column[Any], values: Iterable[Any], *names: str) -> list[Row]:

@@ -15,7 +15,7 @@ from kappadex.schema.errors import BadInput, Damaged, KappadexError, Outage, Ref
 
 CONFIGURATION = {
     # A wide search gives the recall, since a denser graph would slow every write.
-    "hnsw": {"space": "cosine", "max_neighbors": 16, "ef_construction": 100, "ef_search": 400},
+    "hnsw": {"space": "cosine", "max_neighbors": 32, "ef_construction": 100, "ef_search": 400},
     # Chroma's word for "the caller brings the vectors". Without it, clients attach their default model.
     "embedding_function": {"type": "legacy"},
 }
