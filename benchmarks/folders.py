@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.measuring import arguments, command, scratch, show, show_latency, texts
+from benchmarks.measuring import MODEL, arguments, command, scratch, show, show_latency, texts
 from kappadex.projections.index import Index
 from kappadex.service.capturing import SourceRunner
 from tests.support.driver import Driver
@@ -27,7 +27,7 @@ def save(driver: Driver, client: httpx.Client, name: str, text: str) -> float:
 
 
 def measure_saves(history: Path) -> None:
-    with scratch(sources=SOURCES, embedder={"type": "onnx"}) as driver:
+    with scratch(sources=SOURCES, embedder=MODEL) as driver:
         (driver.folder / "docs").mkdir()
         process, client = driver.serve()
         seconds = [save(driver, client, f"{n}.md", text) for n, text in enumerate(texts(history, 101, 3))]

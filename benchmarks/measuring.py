@@ -16,7 +16,10 @@ import numpy as np
 import psutil
 
 from benchmarks.workload import read_history
+from kappadex.projections.embed.language import ENGLISH
 from tests.support.driver import Driver
+
+MODEL = {"type": "onnx", "model": ENGLISH["onnx"]}
 
 
 def arguments(description: str | None, parts: Sequence[str]) -> argparse.ArgumentParser:

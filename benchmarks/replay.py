@@ -11,14 +11,14 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.measuring import append, arguments, cluster, command, scratch, show, texts
+from benchmarks.measuring import MODEL, append, arguments, cluster, command, scratch, show, texts
 from kappadex.log.writer import write_changes
 from kappadex.projections.index import Index
 from kappadex.projections.vectors.chroma import CONFIGURATION
 from kappadex.replay.catching_up import await_accepted
 from kappadex.replay.collections import chroma_row, rows_query
 from kappadex.schema.changes import Change
-from kappadex.schema.events import Event
+from kappadex.schema.events import Event, decode_event
 from kappadex.schema.settings import Settings
 from kappadex.service.indexer import Indexer
 from tests.support.driver import Driver
@@ -56,6 +56,16 @@ def fold(settings: Settings) -> tuple[float, float]:
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def bare_loop(settings: Settings, events: int) -> float:
+    """Seconds to decode the events and keep each entity's last in SQLite, with no history and no fold."""
+    with closing(sqlite3.connect(settings.data_dir / "log.db")) as log, closing(sqlite3.connect("")) as table:
+        table.execute("CREATE TABLE last (entity_id TEXT PRIMARY KEY, version INT, payload_ref TEXT)")
+        started, values = time.perf_counter(), log.execute("SELECT value FROM events LIMIT ?", [events])
+        rows = ((e.entity_id, e.version, e.payload_ref) for e in (decode_event(value) for (value,) in values))
+        table.executemany("INSERT OR REPLACE INTO last VALUES (?, ?, ?)", rows)
+        return time.perf_counter() - started
+
+
 def show_fold(name: str, driver: Driver, events: int) -> None:
     seconds, megabytes = apart(fold, driver.settings)
     show(name, f"{events / seconds:,.0f} events/s, {megabytes:.0f} MB")
@@ -77,14 +87,15 @@ def measure_fold(history: Path, events: int) -> None:
             fill_log(driver, history, size)
             show_fold(f"fold {size:,} events from the log", driver, size)
             if size < events:
+                show(
+                    "a bare loop from pydantic to SQLite",
+                    f"{size / bare_loop(driver.settings, size):,.0f} events/s",
+                )
                 continue
             mirror(driver)
             driver.configure(catalog={"url": "sqlite:///second.db"})
             show_fold(f"fold {size:,} events from the mirror", driver, size)
-            command(driver, "run", "--once")
             show("history, as a whole command", f"{command(driver, 'history', 'app', '7').seconds:.2f} s")
-            cost = command(driver, "rebuild")
-            show("rebuild of that log, as a whole command", f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
 
 
 def measure_cluster(history: Path, events: int) -> None:
@@ -92,8 +103,6 @@ def measure_cluster(history: Path, events: int) -> None:
         fill_log(driver, history, events)
         mirror(driver)
         show_fold(f"fold {events:,} events from S3 into PostgreSQL", driver, events)
-        driver.configure(catalog={"url": "sqlite:///second.db"})
-        show_fold(f"fold {events:,} events from S3 into SQLite", driver, events)
 
 
 def chroma_alone(settings: Settings) -> float:
@@ -120,7 +129,7 @@ def cached_vectors(driver: Driver) -> int:
 
 
 def measure_rebuild(history: Path, documents: int, embedder: str) -> None:
-    with scratch(embedder={"type": embedder}) as driver:
+    with scratch(embedder=MODEL if embedder == "onnx" else {}) as driver:
         append(
             driver,
             ({"entity_id": str(n), "text": text} for n, text in enumerate(texts(history, documents, 24))),
@@ -150,7 +159,7 @@ def main() -> None:
     if "rebuild" in options.only:
         measure_rebuild(options.history, options.documents, options.embedder)
     if "cluster" in options.only:
-        measure_cluster(options.history, options.events)
+        measure_cluster(options.history, options.events // 5)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,19 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 
-from benchmarks.measuring import append, arguments, cluster, command, scratch, show, show_latency, texts
+from benchmarks.measuring import (
+    MODEL,
+    append,
+    arguments,
+    cluster,
+    command,
+    scratch,
+    show,
+    show_latency,
+    texts,
+)
 from kappadex.projections.catalog.cache import load_vector
 from kappadex.projections.index import Index
 from kappadex.replay.collections import rows_query
@@ -21,8 +32,7 @@ from tests.support.driver import Driver, eventually
 
 SHARES = {"all": 1, "tenth": 10, "few": 1000}
 """A principal may read every nth document."""
-MODEL = {"type": "onnx"}
-WRITES, QUERIES = 300, 300
+WRITES, QUERIES = 200, 200
 _seeds = itertools.count(1)
 
 
@@ -61,8 +71,12 @@ def writes(client: httpx.Client, history: Path) -> list[float]:
     seed = next(_seeds)
 
     def write(name: str, text: str) -> None:
-        token = post(client, "changes", [{"source": "live", "entity_id": name, "text": text}])["token"]
-        answer = post(client, "search", {"query": text, "after": token, "wait_seconds": 60})
+        token = post(
+            client, "changes", [{"source": "live", "entity_id": name, "text": text, "acl": ["all"]}]
+        )["token"]
+        answer = post(
+            client, "search", {"query": text, "principals": ["all"], "after": token, "wait_seconds": 60}
+        )
         if answer["pending"] or name not in [hit["entity_id"] for hit in answer["hits"]]:
             raise SystemExit(f"A search missed the write that it waited for: {answer['pending']}")
 
@@ -147,6 +161,16 @@ def importing(client: httpx.Client, history: Path) -> Iterator[None]:
         )
 
 
+def show_sizes(driver: Driver, pid: int, size: int) -> None:
+    for part in "log.db", "store/payloads", "store/mirror", "catalog.db", "chroma":
+        path = driver.settings.data_dir / part
+        total = sum(each.stat().st_size for each in [path, *path.rglob("*")] if each.is_file())
+        show(f"bytes a document in {part}", f"{total / size:,.0f}")
+    process = psutil.Process(pid)
+    own, chroma = process.memory_info().rss, sum(child.memory_info().rss for child in process.children())
+    show("memory of `run`, and of Chroma's process", f"{own / 1e6:.0f} MB, {chroma / 1e6:.0f} MB")
+
+
 def measure_index(history: Path, size: int, keep: Path | None) -> None:
     with scratch(embedder=MODEL) as driver:
         if keep and keep.exists():
@@ -158,13 +182,14 @@ def measure_index(history: Path, size: int, keep: Path | None) -> None:
                 shutil.copytree(driver.settings.data_dir, keep)
         queries = [text.rpartition(" (")[0] for text in texts(history, QUERIES, 1, seed=-1)]
         exact, started = exact_hits(driver, queries), time.perf_counter()
-        _, client = driver.serve()
+        process, client = driver.serve()
         searches(client, queries[:1], "all")
         show("from the start of `run` to its first answer", f"{time.perf_counter() - started:.1f} s")
         for principal, nth in SHARES.items():
             seconds, found = searches(client, queries, principal)
             recall = np.mean([len(a & b) / len(b) for a, b in zip(found, exact[principal], strict=True)])
             show_latency(f"search as a reader of {1 / nth:.1%}: recall@10 {recall:.3f}", seconds)
+        show_sizes(driver, process.pid, size)
         for words in ["status"], ["search", "ownership", "--as", "all"]:
             show(
                 f"`{words[0]}` as a whole command",

@@ -1,5 +1,6 @@
 """Real services as session fixtures, each started by the first test that asks for it."""
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from devtools.services.chroma import Chroma
@@ -19,6 +20,15 @@ kafka = service_fixture(Kafka)
 s3 = service_fixture(s3_server)
 postgres = service_fixture(Postgres)
 chroma = service_fixture(Chroma)
+
+
+def pytest_sessionfinish(session):
+    getattr(session.config, "workeroutput", {})["services"] = outcomes
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    outcomes.update(getattr(node, "workeroutput", {}).get("services", {}))
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -17,6 +17,7 @@ from kappadex.schema.errors import BadInput
 from kappadex.schema.reports import Written
 from kappadex.schema.requests import InGeneration
 from kappadex.schema.validation import explain
+from kappadex.service.appending import BULK_CHANGES
 from kappadex.service.grants import Grant, Scope
 from kappadex.service.operations import OPERATIONS, Operation
 from kappadex.service.reading import await_ready, export
@@ -60,6 +61,9 @@ class Runner:
     ) -> Response:
         grant: Grant = http.scope["grant"]
         grant.require(scope)
+        bulk = isinstance(request, list) and len(request) > BULK_CHANGES
+        if scope != "admin" and not bulk and not isinstance(request, ReadFeed | Wait):
+            self.index.foreground.note()
 
         def call() -> Response:
             report = function(self.index, grant, request)

@@ -20,6 +20,7 @@ from kappadex.projections.catalog.generations import (
 )
 from kappadex.projections.catalog.locks import SharedLock
 from kappadex.projections.catalog.opening import open_catalog
+from kappadex.projections.foreground import Foreground
 from kappadex.projections.lazy import Parts
 from kappadex.projections.pulse import Pulse
 from kappadex.schema.errors import Damaged, KappadexError, Outage
@@ -45,6 +46,7 @@ class Index:
         self.settings = settings
         self.catalog = open_catalog(settings)
         self.pulse = Pulse()
+        self.foreground = Foreground()
         self.stop = threading.Event()
         self.ready = threading.Event()
         """Set once searches are safe: the log as of the start is accepted, and the collection is probed."""

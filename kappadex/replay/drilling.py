@@ -58,7 +58,7 @@ def drill(index: Index) -> Drill:
         finally:
             drop_scratch(index)
         check_payloads(index, live.tables, report)
-        for difference in verify(index, live.number).differences:
+        for difference in verify(index, live.number, sample=0).differences:
             report.add(f"live {difference.kind}", difference.detail)
         _embed_sample(index, live, live.record.spec, report)
         report.seconds = round(time.monotonic() - started, 2)

@@ -17,6 +17,7 @@ from kappadex.projections.catalog.documents import row_id, row_of
 from kappadex.projections.catalog.generations import Generation, accepted_offsets
 from kappadex.projections.catalog.tables import parked_events
 from kappadex.projections.index import Index
+from kappadex.projections.search.ranking import FIRST_CANDIDATES
 from kappadex.projections.vectors import collection as chroma
 from kappadex.replay.auditing import audit_catalog, describe, rebuild_documents
 from kappadex.replay.collections import PAGE_ROWS, chroma_row, is_sound, refill, rows_query
@@ -25,8 +26,6 @@ from kappadex.schema.positions import Offsets, Stream, lag
 from kappadex.schema.reports import Verification
 
 SAMPLE = 2000
-_SELF_CANDIDATES = 128
-"""As many as a search first asks for."""
 _UNFOUND_SHARE = 0.01
 """An approximate index misses a few chunks even when it is sound."""
 _UNFOUND_SHARE_OF_FRESH = 0.1
@@ -141,7 +140,7 @@ def _check_rows(
             if row.row not in faults and random.random() * generation.chunks < sample:
                 report.sampled += 1
                 wanted = chroma_row(row)
-                nearest = collection.query(wanted.vector, _SELF_CANDIDATES)
+                nearest = collection.query(wanted.vector, FIRST_CANDIDATES)
                 # Copies of one text share a vector, so any of them will do.
                 if not nearest or nearest[0][1] < 0.9999:
                     faults[row.row] = "unfound"
@@ -163,6 +162,8 @@ def _check_rows(
     else:
         raise Stopped
     report.unfound = len(unfound)
+    if generation.chunks < FIRST_CANDIDATES:
+        return  # a search notices the gap in so small a collection, and scores exactly
     if len(unfound) > report.sampled * (_UNFOUND_SHARE if generation.dead else _UNFOUND_SHARE_OF_FRESH):
         repairs.refill = True
         for detail in unfound:

@@ -16,6 +16,8 @@ from kappadex.telemetry.instruments import trace_append
 
 BULK_CHANGES = 16
 _SLICE_CHANGES = 200
+_BUSY_SLICE_CHANGES = 16
+_BUSY_PAUSE_SECONDS = 0.04
 _SLICE_CHARACTERS = 4 * MIB
 _LAG_EVENTS = 200
 _SLOWDOWN_SECONDS = 0.5
@@ -36,7 +38,7 @@ def with_defaults(settings: Settings, change: Change, *, readers: bool = False) 
 def append(index: Index, changes: Iterable[Change], *, bulk: bool) -> Iterator[Logged]:
     """Yields each change once it is durable. The accept flow reads in order, so an import goes in small slices."""
     written: dict[Stream, int] = {}
-    for piece in _slices(changes):
+    for piece in _slices(index, changes):
         if written:
             _slow_down(index, written)
         with trace_append(piece[0].source, len(piece)) as traceparent:
@@ -47,12 +49,15 @@ def append(index: Index, changes: Iterable[Change], *, bulk: bool) -> Iterator[L
         _slow_down(index, written)
 
 
-def _slices(changes: Iterable[Change]) -> Iterator[list[Change]]:
+def _slices(index: Index, changes: Iterable[Change]) -> Iterator[list[Change]]:
     piece, size = list[Change](), 0
     for change in changes:
         piece.append(change)
         size += len(change.text or change.content_base64 or "")
-        if len(piece) >= _SLICE_CHANGES or size >= _SLICE_CHARACTERS:
+        if (
+            len(piece) >= (_BUSY_SLICE_CHANGES if index.foreground.busy else _SLICE_CHANGES)
+            or size >= _SLICE_CHARACTERS
+        ):
             yield piece
             piece, size = [], 0
     if piece:
@@ -61,6 +66,8 @@ def _slices(changes: Iterable[Change]) -> Iterator[list[Change]]:
 
 def _slow_down(index: Index, written: Offsets) -> None:
     """Slows, and never stops: the log takes writes whatever the state of the rest."""
+    if index.foreground.busy:
+        index.stop.wait(_BUSY_PAUSE_SECONDS)
     deadline = time.monotonic() + _SLOWDOWN_SECONDS
     while time.monotonic() < deadline and not index.stop.is_set():
         seen = index.pulse.count

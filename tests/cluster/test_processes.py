@@ -93,7 +93,7 @@ def test_a_paused_process_holds_up_no_other_and_harms_nothing_when_it_wakes(clus
     embedded.sync()
     assert cluster.export() == embedded.export()
     # A write to Chroma that was under way can leave rows that no search shows.
-    assert set(cluster.do("verify").counts) <= {"orphan"}
+    assert set(cluster.do("verify").counts) <= {"orphan", "unfound"}
     stop(survivor, successor)
 
 

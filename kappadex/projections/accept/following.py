@@ -26,8 +26,9 @@ from kappadex.schema.positions import Offsets, Stream, lag, load_offsets
 
 _LIVE_EVENTS = 500
 _BUSY_REPLAY_EVENTS = 2000
-_REPLAY_EVENTS = 30_000
+_REPLAY_EVENTS = 20_000
 """A commit costs by the entity, so a replay takes long stretches of one stream while no live write is coming."""
+_FOREGROUND_REPLAY_EVENTS, _FOREGROUND_PAUSE_SECONDS = 250, 0.1
 _QUIET_SECONDS = 5
 _UNCOMMITTED_EVENTS = 3 * _REPLAY_EVENTS
 
@@ -46,7 +47,7 @@ class Follower:
         self._read: dict[int, dict[Stream, int]] = {}
         self._readers: dict[int, _Open] = {}
         self._behind = False
-        self._written_at = -math.inf
+        self._written_at = self._replay_at = -math.inf
 
     def poll(self, timeout_seconds: float) -> list[Delivery]:
         """After an error, call it again: nothing is lost."""
@@ -119,11 +120,15 @@ class Follower:
             self._close(generation.number)
             return []
         behind = _longest(behind, caps) or behind
-        quiet = time.monotonic() - self._written_at > _QUIET_SECONDS
+        limit = (
+            _REPLAY_EVENTS if time.monotonic() - self._written_at > _QUIET_SECONDS else _BUSY_REPLAY_EVENTS
+        )
+        if self._index.foreground.busy:
+            if time.monotonic() < self._replay_at:
+                return []
+            limit, self._replay_at = _FOREGROUND_REPLAY_EVENTS, time.monotonic() + _FOREGROUND_PAUSE_SECONDS
         try:
-            pages = self._pages(
-                generation.number, behind, _REPLAY_EVENTS if quiet else _BUSY_REPLAY_EVENTS, 0.01
-            )
+            pages = self._pages(generation.number, behind, limit, 0.01)
         except Damaged as error:
             self._index.change_generation(generation.number, error=str(error), following=False)
             return []

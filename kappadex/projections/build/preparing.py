@@ -21,7 +21,6 @@ from kappadex.schema.fold import payload_ref_of
 from kappadex.schema.specs import Spec
 from kappadex.telemetry import instruments
 
-_BATCH_PIECES = 384
 _QUICK_BYTES = 256 * 1024
 
 
@@ -40,7 +39,7 @@ def prepare(index: Index, batch: Batch) -> None:
             _draft(index, batch, plan, plan.content)
         plans.append(plan)
         pieces += len(plan.pieces)
-        if pieces >= _BATCH_PIECES or index.stop.is_set():
+        if pieces >= batch.room or index.stop.is_set():
             break
     _find_new(index, batch, plans)
     batch.plans = plans

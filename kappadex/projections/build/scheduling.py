@@ -17,6 +17,8 @@ from kappadex.schema.positions import Offsets, lag, load_offsets
 
 _AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 1}
 _ENTITIES = {"fresh": 64, "bulk": 384, "slow": 1}
+_PIECES = 384
+_GENTLE_PIECES, _GENTLE_PAUSE_SECONDS = 16, 0.12
 _RATE_SECONDS = 2.0
 
 Queue = tuple[Lane, Priority]
@@ -35,6 +37,7 @@ class Scheduler:
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
         self._begun: set[int] = set()
         self._failing: dict[int, set[str]] = {}
+        self._bulk_at = 0.0
         self._rate = _Rate()
 
     @property
@@ -105,7 +108,12 @@ class Scheduler:
         waiting = [queue for queue in waiting if _kind(generation, *queue) == kind]
         if not waiting or generation.record.spec is None:
             return None
+        remote = generation.record.spec.embedder.url is not None  # it sets the pace, and needs wide batches
+        gently = kind == "bulk" and self._index.foreground.busy and not remote
         same_kind = [batch for batch in self._under_way if batch.kind == kind]
+        # One batch at a time, so that a single write or a search queues behind no more than that.
+        if gently and (time.monotonic() < self._bulk_at or (same_kind and not self._embedding.hanging)):
+            return None
         may_embed = len(same_kind) < _AT_ONCE[kind]
         # While the embedder hangs, changes that do not need it still get through, in one batch more.
         if not may_embed and not (self._embedding.hanging and all(batch.may_embed for batch in same_kind)):
@@ -121,19 +129,19 @@ class Scheduler:
         taken = {
             due.key for b in self._under_way if b.generation.number == generation.number for due in b.due
         }
+        size = _GENTLE_PIECES if gently else _ENTITIES[kind]
         found: list[Due] = []
         for queue in waiting:
-            limit = _ENTITIES[kind] + sum(
-                (due.lane, due.priority) == queue for b in self._under_way for due in b.due
-            )
+            limit = size + sum((due.lane, due.priority) == queue for b in self._under_way for due in b.due)
             oldest = oldest_due(connection, generation.tables, *queue, self._share, limit)
             found += [due for due in oldest if due.key not in taken]
         found.sort(key=lambda due: (generation.live and due.priority != Priority.FRESH, due.since))
         if not found:
             return None
-        return Batch(
-            generation, generation.record.spec, found[: _ENTITIES[kind]], kind, may_embed, time.time()
-        )
+        if gently:
+            self._bulk_at = time.monotonic() + _GENTLE_PAUSE_SECONDS
+        pieces = _GENTLE_PIECES if gently else _PIECES
+        return Batch(generation, generation.record.spec, found[:size], pieces, kind, may_embed, time.time())
 
 
 def _kind(generation: Generation, lane: Lane, priority: Priority) -> str:

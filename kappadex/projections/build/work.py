@@ -53,6 +53,8 @@ class Batch:
     generation: Generation
     spec: Spec
     due: list[Due]
+    room: int
+    """About how many pieces it takes."""
     kind: str
     """fresh, bulk or slow. Each has its own share of the flow."""
     may_embed: bool

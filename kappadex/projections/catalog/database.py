@@ -5,8 +5,8 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,6 +40,8 @@ class Database:
         self._engine = _engine(url)
         self._turn = threading.Lock()
         self.embedded = self._engine.dialect.name == "sqlite"
+        # On SQLite one connection does all the writing, so that its large page cache stays valid.
+        self._writer = _engine(url, cache_kib=32_000) if self.embedded else self._engine
         self.name = self._engine.url.database
         self._guard: Callable[[Connection], None] = lambda _: None
 
@@ -61,7 +63,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A power cut can undo the last commits, which the log then repeats. See `flush`."""
-        with self._turn, self.connect() as connection:
+        with self._turn, self._connect(self._writer) as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.embedded else _POSTGRES_WRITE)
             self._guard(connection)
             yield connection
@@ -89,6 +91,7 @@ class Database:
                 raise Outage("A long read of the catalog keeps its write-ahead log from being emptied.")
 
     def close(self) -> None:
+        self._writer.dispose()
         self._engine.dispose()
 
     def _outage(self, cause: str) -> Outage:
@@ -97,7 +100,7 @@ class Database:
 
     def _run_alone(self, script: str) -> None:
         # A checkpoint blocks writers while it waits for readers, so it does not wait long.
-        with self._turn, self.connect() as connection:
+        with self._turn, self._connect(self._writer) as connection:
             driver: Any = connection.connection.driver_connection
             try:
                 driver.executescript(f"PRAGMA busy_timeout=1000; {script}")
@@ -106,11 +109,14 @@ class Database:
             finally:
                 driver.execute("PRAGMA busy_timeout=60000")
 
-    @contextmanager
-    def connect(self) -> Iterator[Connection]:
+    def connect(self) -> AbstractContextManager[Connection]:
         """A bare connection, whose errors are kappadex's."""
+        return self._connect(self._engine)
+
+    @contextmanager
+    def _connect(self, engine: sa.Engine) -> Iterator[Connection]:
         try:
-            with self._engine.connect() as connection:
+            with engine.connect() as connection:
                 yield connection
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
@@ -125,18 +131,19 @@ class Database:
             raise
 
 
-def _engine(url: str) -> sa.Engine:
-    shared: dict[str, Any] = {"pool_size": 8, "max_overflow": -1, "hide_parameters": True}
+def _engine(url: str, cache_kib: int = 2000) -> sa.Engine:
+    shared: dict[str, Any] = {"max_overflow": -1, "hide_parameters": True}
     scheme, _, rest = url.partition("://")
     if scheme == "sqlite":
         Path(rest[1:]).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=rest[1:]),
-            connect_args={"isolation_level": None, "timeout": 60},
+            connect_args={"isolation_level": None, "timeout": 60, "cached_statements": 64},
+            pool_size=32,
             pool_use_lifo=True,
             **shared,
         )
-        sa.event.listen(engine, "connect", _tune_sqlite)
+        sa.event.listen(engine, "connect", partial(_tune_sqlite, cache_kib))
         return engine
     if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
         raise BadInput("catalog.url starts with neither sqlite:/// nor postgresql://.")
@@ -145,7 +152,7 @@ def _engine(url: str) -> sa.Engine:
     except ImportError as error:
         raise BadInput("A PostgreSQL catalog needs psycopg.", hint="Install the `postgres` extra.") from error
     engine = sa.create_engine(
-        f"postgresql+psycopg://{rest}", paramstyle="format", pool_pre_ping=True, **shared
+        f"postgresql+psycopg://{rest}", paramstyle="format", pool_size=8, pool_pre_ping=True, **shared
     )
     sa.event.listen(
         engine, "do_connect", lambda _dialect, _record, _arguments, parameters: connect(parameters)
@@ -153,13 +160,13 @@ def _engine(url: str) -> sa.Engine:
     return engine
 
 
-def _tune_sqlite(driver: Any, _: object) -> None:
+def _tune_sqlite(cache_kib: int, driver: Any, _: object) -> None:
     # Setting auto_vacuum writes, so only a new file gets it.
     new = not driver.execute("PRAGMA page_count").fetchone()[0]
     for pragma in _SQLITE_PRAGMAS[0 if new else 1 :]:
         driver.execute(f"PRAGMA {pragma}")
     driver.execute("PRAGMA wal_autocheckpoint=4000")
-    driver.execute("PRAGMA cache_size=-32000")
+    driver.execute(f"PRAGMA cache_size=-{cache_kib}")
     driver.execute("PRAGMA journal_size_limit=67108864")
 
 

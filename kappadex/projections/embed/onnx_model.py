@@ -5,6 +5,7 @@ of its batch, whose range would otherwise set the scale of the int8 activations.
 """
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,7 +64,7 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
     tokenizer = ModelTokenizer(vocabulary, spec.passage_prefix, lower_case=lower_case)
     output = [session.get_outputs()[0].name]
     pool = _POOL[spec.pooling]
-    workers = ThreadPoolExecutor(settings.threads or _usable_cores(), thread_name_prefix="embed")
+    workers = ThreadPoolExecutor(settings.threads or _usable_cores(), "embed", _give_way)
 
     def encode(text: str) -> Vector:
         tokens: Vector = session.run(output, inputs_for(session, tokenizer.ids(text, spec.window_tokens)))[0][
@@ -72,6 +73,8 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
         return tokens if tokens.ndim == 1 else pool(tokens).copy()  # some graphs pool for themselves
 
     def encode_passages(texts: Sequence[str]) -> list[Vector]:
+        if len(texts) == 1:  # a single edit does not queue behind an import
+            return [encode(texts[0])]
         # Longest first, so that the cores finish together.
         longest_first = sorted(set(texts), key=len, reverse=True)
         vectors = dict(zip(longest_first, workers.map(encode, longest_first), strict=True))
@@ -80,6 +83,12 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
     return LocalEmbedder(
         spec, tokenizer, encode_passages, lambda texts: list(map(encode, texts)), workers.shutdown
     )
+
+
+def _give_way() -> None:
+    """These threads fill every core, and a query's thread must not wait for one. Only Linux ranks threads."""
+    if sys.platform == "linux":
+        os.nice(10)
 
 
 def _usable_cores() -> int:

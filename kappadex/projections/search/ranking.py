@@ -4,8 +4,9 @@ Chroma is asked without a filter, since its filters cost a scan, and the catalog
 who may read little is served by exact scoring of its own chunks instead.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -26,14 +27,16 @@ from kappadex.schema.answers import Caller, Hit, Search
 from kappadex.schema.filters import fields_of, matches, parse_filter
 from kappadex.schema.fold import rank_of, revision_of, version_of
 
-_FIRST_CANDIDATES = 128
+FIRST_CANDIDATES = 320
 _CHEAP_CANDIDATES = 1024
 _MOST_CANDIDATES = 16_384
 _NARROW_DOCUMENTS = 2000
 _NARROW_CHUNKS = 4000
 
+T = TypeVar("T")
+Keyed = tuple[int, float, str]
 Scored = tuple[int, float, Row]
-"""A chunk's row number, its score and its document."""
+"""A chunk's row number, its score, and its entity's key or its document."""
 
 
 class Ranking:
@@ -52,12 +55,14 @@ class Ranking:
     def nearest(self, collection: Collection, vector: Vector) -> list[Hit] | None:
         """None where Chroma cannot give a full k, or exact scoring is cheaper."""
         k = self._search.k
-        n, asked_narrow = max(_FIRST_CANDIDATES, 4 * k), False
+        n, asked_narrow = max(FIRST_CANDIDATES, 4 * k), False
         while n <= _MOST_CANDIDATES:
             candidates = collection.query(vector, n)
             everything = len(candidates) < n
+            if everything and len(list(self._rows(candidates))) < self._generation.chunks:
+                return None  # deletes can cut a small graph in two
             # The far end of an approximate answer misses the most, so it is left out.
-            best = self._best(self._published(candidates if everything else candidates[: n // 2]))
+            best = self._best(self._permitted(candidates if everything else candidates[: n // 2], self._rows))
             if len(best) == k:
                 return self._hits(best)
             if everything:
@@ -90,36 +95,45 @@ class Ranking:
         if not narrow:
             return None
         keys = set.intersection(*narrow)
-        chunks = sum(row[0] for row in find(self._connection, self._tables.documents.c.key, keys, "chunks"))
+        chunks = sum(row[0] or 0 for row in fetch(self._connection, _chunk_count(self._tables), keys))
         return keys if chunks <= _NARROW_CHUNKS else None
 
     def _exact(self, vector: Vector, keys: Iterable[str]) -> list[Hit]:
         best: list[Scored] = []
-        for page in sliced(keys, 200):
-            documents = self._sift(page)
-            rows = fetch(self._connection, _vectors(self._tables), documents)
-            if rows:
+        for page in sliced(keys, 500):
+            if rows := fetch(self._connection, _vectors(self._tables), page):
                 scores = load_vector(b"".join(row[2] for row in rows)).reshape(len(rows), -1) @ vector
-                order = np.argsort(-scores).tolist()
-                best += self._best((rows[i][0], float(scores[i]), documents[rows[i][1]]) for i in order)
+                least = best[-1][1] if len(best) == self._search.k else -np.inf
+                order = [at for at in np.argsort(-scores).tolist() if scores[at] >= least]
+                best += self._best(
+                    self._permitted([(rows[at][0], float(scores[at]), rows[at][1]) for at in order], list)
+                )
                 best = self._best(sorted(best, key=lambda scored: (-scored[1], scored[0])))
             self._sifted.clear()
         return self._hits(best)
 
-    def _published(self, candidates: list[tuple[str, float]]) -> Iterator[Scored]:
+    def _permitted(self, ranked: list[T], resolve: Callable[[list[T]], Iterable[Keyed]]) -> Iterator[Scored]:
         """Lazily, since the first page is mostly enough."""
         size, start = self._search.k + 4, 0
-        while page := candidates[start : start + size]:
-            numbers = [row_of(chroma_id) for chroma_id, _ in page]
-            rows = find(
-                self._connection, self._tables.chunks.c.row, numbers, "row", "chunk_id", "key", "published"
-            )
-            keys = {row_id(chunk_id, row): key for row, chunk_id, key, published in rows if published}
-            documents = self._sift(keys.values())
-            for number, (chroma_id, score) in zip(numbers, page, strict=True):
-                if document := documents.get(keys.get(chroma_id, "")):
-                    yield number, score, document
-            start, size = start + size, size * 4
+        while page := ranked[start : start + size]:
+            rows = list(resolve(page))
+            documents = self._sift(key for _, _, key in rows)
+            yield from ((number, score, documents[key]) for number, score, key in rows if key in documents)
+            start, size = start + size, size * 2
+
+    def _rows(self, candidates: list[tuple[str, float]]) -> Iterator[Keyed]:
+        """The published ones, each with its row number and its entity's key."""
+        numbers, columns = (
+            [row_of(chroma_id) for chroma_id, _ in candidates],
+            ("row", "chunk_id", "key", "published"),
+        )
+        rows = find(self._connection, self._tables.chunks.c.row, numbers, *columns)
+        keys = {row_id(chunk_id, row): key for row, chunk_id, key, published in rows if published}
+        return (
+            (n, score, keys[name])
+            for n, (name, score) in zip(numbers, candidates, strict=True)
+            if name in keys
+        )
 
     def _sift(self, keys: Iterable[str]) -> dict[str, Row]:
         """Those of the documents that the caller may read and the filter matches."""
@@ -178,3 +192,8 @@ def _vectors(tables: Tables) -> Query:
     chunks = tables.chunks.c
     wanted = chunks.key.in_(VALUES), chunks.published == 1, cache.c.digest == chunks.digest
     return sa.select(chunks.row, chunks.key, cache.c.vector).where(*wanted)
+
+
+@lru_cache(64)
+def _chunk_count(tables: Tables) -> Query:
+    return sa.select(sa.func.sum(tables.documents.c.chunks)).where(tables.documents.c.key.in_(VALUES))

@@ -1,6 +1,9 @@
 """A search: one snapshot, one generation, and that generation's model."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from kappadex.projections.catalog.generations import (
     get_generation,
@@ -18,6 +21,7 @@ from kappadex.schema.errors import Damaged, Outage
 from kappadex.schema.positions import decode_token, dump_offsets
 
 _ATTEMPTS = 3
+_TURNS = threading.Semaphore(2)
 
 
 def search(index: Index, request: Search, caller: Caller) -> Answer:
@@ -49,7 +53,8 @@ def _attempt(
             gate = Gate(connection, index.settings, caller, generation, live)
             ranking = Ranking(connection, generation, gate, caller, request)
             try:
-                hits = ranking.nearest(index.vectors.collection(name), vector) if name else None
+                with _turn():
+                    hits = ranking.nearest(index.vectors.collection(name), vector) if name else None
             except (Damaged, Outage) as error:
                 if _replaced(index, generation.number, name):
                     return None
@@ -63,6 +68,17 @@ def _attempt(
                 return None
         position = dump_offsets(published_offsets(connection, generation.number))
     return Answer(hits=hits or [], generation=generation.number, published_position=position, **dict(writes))
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    """Many threads that read rows at once spend their time handing the GIL over. Turns only help speed."""
+    taken = _TURNS.acquire(timeout=0.5)
+    try:
+        yield
+    finally:
+        if taken:
+            _TURNS.release()
 
 
 def _replaced(index: Index, number: int, collection: str | None) -> bool:

@@ -22,12 +22,14 @@ from kappadex.schema.fold import version_of
 from kappadex.schema.positions import Run
 
 _POLL_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.25
 _UNMEASURED_DOCUMENTS_PER_SECOND = 10.0
 
 
 def await_writes(index: Index, runs: list[Run], caller: Caller, wait_seconds: float) -> Writes:
     """A write to a document that the caller may not read is neither listed nor waited for past its acceptance."""
-    deadline = time.monotonic() + wait_seconds
+    started = time.monotonic()
+    deadline = started + wait_seconds
     writes, unread, unsettled = Writes(), deque(runs), list[Row]()
     while True:
         seen, last = index.pulse.count, time.monotonic() >= deadline or index.stop.is_set()
@@ -41,6 +43,10 @@ def await_writes(index: Index, runs: list[Run], caller: Caller, wait_seconds: fl
                     writes.pending.append(Write(state="logged", reason="Some writes are not accepted yet."))
                 return writes
         if not more:
+            # Many long waits that each looked at every beat would take the time that their writes need.
+            index.stop.wait(
+                min(_LONGEST_PAUSE_SECONDS, (time.monotonic() - started) / 5, deadline - time.monotonic())
+            )
             index.pulse.wait(seen, min(_POLL_SECONDS, max(0.0, deadline - time.monotonic())))
 
 
