@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.measuring import MODEL, arguments, command, scratch, show, show_latency, texts
+from benchmarks.measuring import MODEL, arguments, scratch, show, show_latency, texts
 from kappadex.projections.index import Index
 from kappadex.service.capturing import SourceRunner
 from tests.support.driver import Driver
@@ -74,12 +74,8 @@ def measure_rescan(history: Path, files: int) -> None:
                 (folder / str(number // 500)).mkdir(parents=True)
             (folder / str(number // 500) / f"{number}.md").write_text(text, encoding="utf-8")
         time.sleep(3)  # a file that has only just changed is read again at the next scan
-        cost = command(driver, "run", "--once")
-        show(f"index {files:,} files (hash)", f"{cost.seconds:.0f} s, {cost.megabytes:.0f} MB")
-        show(
-            "`run --once` with nothing changed, as a whole command",
-            f"{command(driver, 'run', '--once').seconds:.1f} s",
-        )
+        with Index(driver.settings) as index:
+            SourceRunner(index, "docs").sync()
         opened: list[object] = []
         sys.addaudithook(
             lambda event, values: event == "open" and str(values[0]).endswith(".md") and opened.append(values)

@@ -56,7 +56,7 @@ def build(work: Path, real: bool) -> harness.Peer:
     def sync() -> None:
         nonlocal dirty
         docs = SimpleDirectoryReader(
-            work / "docs", recursive=True, filename_as_id=True,
+            work / "docs", recursive=True, exclude_hidden=False, filename_as_id=True,
             file_metadata=lambda path: {"source": path},  # no dates in the hash
         ).load_data()  # fmt: skip
         for doc in docs:  # embed the text only, as the other peers do

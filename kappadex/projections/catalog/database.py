@@ -184,15 +184,15 @@ def put(
     Many rows go in one statement: the SQLite driver gives up the GIL at each, and waits to get it back.
     """
     head, values, tail = _insert(table, connection.dialect, replace)
-    mark = values[1:-1].partition(",")[0]
+    marks = values[1:-1].split(", ")
     for piece in sliced(rows, 512):
         # The driver is slow to bind None, so a column that has nothing else is written into the statement.
         columns = [
             None if column.count(None) == len(piece) else column for column in zip(*piece, strict=True)
         ]
-        row = f"({','.join(mark if column else 'NULL' for column in columns)})"
+        row = ",".join(mark if column else "NULL" for mark, column in zip(marks, columns, strict=True))
         bound = chain.from_iterable(zip(*filter(None, columns), strict=True))
-        connection.exec_driver_sql(f"{head}{','.join([row] * len(piece))}{tail}", tuple(bound))
+        connection.exec_driver_sql(f"{head}{','.join([f'({row})'] * len(piece))}{tail}", tuple(bound))
 
 
 def put_meanwhile(connection: Connection, table: sa.Table, rows: Iterator[Sequence[Any]]) -> None:

@@ -22,6 +22,8 @@ from kappadex.schema.errors import Damaged
 from kappadex.schema.settings.embedder import EmbedderSettings
 from kappadex.schema.specs import EmbedderSpec
 
+_EDIT_TEXTS = 12
+"""So few texts are an edit that someone may be waiting for, and do not queue behind an import."""
 _POOL: dict[str | None, Callable[[Vector], Vector]] = {
     "mean": lambda tokens: tokens.mean(axis=0),
     "max": lambda tokens: tokens.max(axis=0),
@@ -64,7 +66,8 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
     tokenizer = ModelTokenizer(vocabulary, spec.passage_prefix, lower_case=lower_case)
     output = [session.get_outputs()[0].name]
     pool = _POOL[spec.pooling]
-    workers = ThreadPoolExecutor(settings.threads or _usable_cores(), "embed", _give_way)
+    threads = settings.threads or _usable_cores()
+    edits, imports = ThreadPoolExecutor(threads, "embed"), ThreadPoolExecutor(threads, "embed", _give_way)
 
     def encode(text: str) -> Vector:
         tokens: Vector = session.run(output, inputs_for(session, tokenizer.ids(text, spec.window_tokens)))[0][
@@ -73,16 +76,17 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
         return tokens if tokens.ndim == 1 else pool(tokens).copy()  # some graphs pool for themselves
 
     def encode_passages(texts: Sequence[str]) -> list[Vector]:
-        if len(texts) == 1:  # a single edit does not queue behind an import
-            return [encode(texts[0])]
+        workers = edits if len(texts) <= _EDIT_TEXTS else imports
         # Longest first, so that the cores finish together.
         longest_first = sorted(set(texts), key=len, reverse=True)
         vectors = dict(zip(longest_first, workers.map(encode, longest_first), strict=True))
         return [vectors[text] for text in texts]
 
-    return LocalEmbedder(
-        spec, tokenizer, encode_passages, lambda texts: list(map(encode, texts)), workers.shutdown
-    )
+    def close() -> None:
+        edits.shutdown()
+        imports.shutdown()
+
+    return LocalEmbedder(spec, tokenizer, encode_passages, lambda texts: list(map(encode, texts)), close)
 
 
 def _give_way() -> None:
