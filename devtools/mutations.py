@@ -31,8 +31,8 @@ MUTATIONS = [
     Mutation(
         "the tombstone check",
         "kappadex/schema/fold.py",
-        "> max(self.delete_floor, self.erase_floor)",
-        "> self.erase_floor",
+        "rank > self.delete_floor and ",
+        "",
         f"{_RACES}a_late_upsert_stays_below_its_tombstone",
     ),
     Mutation(
