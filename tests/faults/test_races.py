@@ -7,6 +7,7 @@ import pytest
 from kappadex.dataflow import build_flow
 from kappadex.projections.build.publishing import publish
 from kappadex.projections.build.writing import write
+from kappadex.projections.search.ranking import FIRST_CANDIDATES
 from kappadex.projections.vectors.chroma import ChromaCollection
 from kappadex.replay.catching_up import await_accepted
 from kappadex.service.upkeep import sweep_all
@@ -85,7 +86,9 @@ def replace_during_a_search(index, monkeypatch, then):
         index.sync()
         then()
 
-    index.write({"entity_id": "a", "text": OLD}, {"entity_id": "b", "text": prose("plum", "ripe", "sour")})
+    # More rows than a search asks Chroma for, or it would notice the missing ones by their count.
+    plums = prose("plum", *(f"kind{number}" for number in range(FIRST_CANDIDATES + 20)))
+    index.write({"entity_id": "a", "text": OLD}, {"entity_id": "b", "text": plums})
     index.sync()
     assert pears(index) == OLD
     replaced = before_next(monkeypatch, "query", replace)
