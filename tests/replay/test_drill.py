@@ -84,7 +84,9 @@ def test_the_drill_fails_for_a_damaged_event_in_the_log_or_the_mirror(embedded):
 def test_the_drill_fails_for_a_tampered_live_index(embedded):
     write_history(embedded)
     collection, tables = collection_of(embedded), embedded.index.generation().tables
-    (row,) = collection.get([next(collection.ids())])
+    with embedded.index.catalog.read() as connection:  # Chroma also holds replaced rows, which nobody checks
+        chunk = connection.execute(tables.chunks.select().where(tables.chunks.c.published == 1)).first()
+    (row,) = collection.get([f"{chunk.chunk_id}-{chunk.row}"])
     collection.write([row._replace(text="tampered")])
     with embedded.index.catalog.write() as connection:
         for table, name, values in (
