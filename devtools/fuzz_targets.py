@@ -21,7 +21,7 @@ from kappadex.projections.embed.tokens import estimating_tokenizer
 from kappadex.projections.extract.markdown import extract_markdown
 from kappadex.schema.changes import Change
 from kappadex.schema.errors import BadInput, Damaged, Refused
-from kappadex.schema.events import Event, decode_event, encode_event
+from kappadex.schema.events import FIELDS, Event, decode_event, encode_event
 from kappadex.schema.filters import fields_of, matches, parse_filter
 from kappadex.schema.positions import Position, Stream, decode_token, encode_token
 from kappadex.schema.settings.chunking import ChunkerSettings
@@ -91,7 +91,7 @@ def changes(data: bytes) -> bool:
         explain(error).encode()  # any input has a message that can be sent
         return False
     assert orjson.loads(orjson.dumps(change.metadata)) == change.metadata
-    fields = {name: value for name, value in change if name in Event.model_fields and value is not None}
+    fields = {name: value for name, value in change if name in FIELDS and value is not None}
     reference = hashlib.sha256(change.content()).hexdigest() if change.op == "upsert" else None
     assert events(encode_event(Event(**{"occurred_at": 0, "payload_ref": reference} | fields)))
     return True

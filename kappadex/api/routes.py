@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError, WrapValidator
 
-from kappadex.projections.catalog.database import sliced
+from kappadex.projections.catalog.statements import sliced
 from kappadex.projections.index import Index
 from kappadex.schema.answers import Wait
 from kappadex.schema.derived import ReadFeed

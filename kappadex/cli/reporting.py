@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from kappadex.cli.text import duration, plain
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.generations import accepted_offsets, list_generations
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.index import Index
 from kappadex.schema.errors import BadInput, KappadexError
 from kappadex.schema.positions import lag, load_offsets

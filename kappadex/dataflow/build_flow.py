@@ -29,18 +29,13 @@ def build_flow(
     """Once `ended` says so, it takes no more work, and ends when what it has is through."""
     embedding = Embedding(index)
     scheduler = Scheduler(index, lease.share, start, embedding)
-    idle_seconds = 0.2 if lease.share.slots == 1 else 0.05
-    seen = -1
+    overlaps: list[Overlap[Batch]] = []
 
     def pull() -> list[Item]:
-        nonlocal seen
-        index.pulse.wait(seen, idle_seconds)
-        seen = index.pulse.count
-        try:
-            batch = None if ended() else scheduler.pull()
-        except KappadexError:  # the catalog is away, which the accept flow reports
-            batch = None
-        seen = -1 if batch else seen
+        batch = None
+        if scheduler.wait(lambda: any(overlap.has_done for overlap in overlaps)) and not ended():
+            with suppress(KappadexError):  # the catalog is away, which the accept flow reports
+                batch = scheduler.pull()
         return [batch] if batch or scheduler.busy else []
 
     def attempt(step: Callable[[Batch], object], batch: Batch) -> Batch:
@@ -61,10 +56,8 @@ def build_flow(
             with suppress(Outage):  # only a note about the rate is lost
                 scheduler.finish(batch)
 
-    overlaps: list[Overlap[Batch]] = []
-
     def step(work: Callable[[Batch], object], slow: Callable[[Batch], bool]) -> Callable[[Item], list[Item]]:
-        overlaps.append(Overlap(partial(attempt, work), slow, index.pulse.beat))
+        overlaps.append(Overlap(partial(attempt, work), slow, index.pulse.nudge))
         return overlaps[-1].push
 
     def close() -> None:

@@ -81,6 +81,10 @@ class Overlap(Generic[T]):
         self._threads = ThreadPoolExecutor(16, "build")
         self._running: list[Future[T]] = []
 
+    @property
+    def has_done(self) -> bool:
+        return any(future.done() for future in self._running)
+
     def push(self, item: T | None) -> list[T | None]:
         passed: list[T | None] = []
         if item is None:

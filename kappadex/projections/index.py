@@ -22,6 +22,7 @@ from kappadex.projections.catalog.locks import SharedLock
 from kappadex.projections.catalog.opening import open_catalog
 from kappadex.projections.foreground import Foreground
 from kappadex.projections.lazy import Parts
+from kappadex.projections.lookout import Lookout
 from kappadex.projections.pulse import Pulse
 from kappadex.schema.errors import Damaged, KappadexError, Outage
 from kappadex.schema.positions import Stream
@@ -48,6 +49,7 @@ class Index:
         self.pulse = Pulse()
         self.foreground = Foreground()
         self.stop = threading.Event()
+        self.lookout = Lookout(self.catalog, self.pulse, self.stop)
         self.ready = threading.Event()
         """Set once searches are safe: the log as of the start is accepted, and the collection is probed."""
         self.scanned = threading.Event()

@@ -1,6 +1,7 @@
 """Wakes this process's threads when the catalog moves on."""
 
 import threading
+from collections.abc import Callable
 
 
 class Pulse:
@@ -9,13 +10,20 @@ class Pulse:
     def __init__(self) -> None:
         self._condition = threading.Condition()
         self.count = 0
+        self.whole = False
+        """Whether all accepting and building is done in this process, and so beats here."""
 
     def beat(self) -> None:
         with self._condition:
             self.count += 1
             self._condition.notify_all()
 
-    def wait(self, seen: int, timeout_seconds: float) -> None:
+    def nudge(self) -> None:
+        """Have the waiters ask their `also` again. The catalog has not moved."""
+        with self._condition:
+            self._condition.notify_all()
+
+    def wait(self, seen: int, timeout_seconds: float, also: Callable[[], bool] = bool) -> None:
         """Other processes do not beat here, so the timeout is how soon their work is noticed."""
         with self._condition:
-            self._condition.wait_for(lambda: self.count != seen, timeout_seconds)
+            self._condition.wait_for(lambda: self.count != seen or also(), timeout_seconds)

@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import count_rows, find, remove
 from kappadex.projections.catalog.documents import load_documents, load_stored, retire, withdraw
 from kappadex.projections.catalog.due import make_due
 from kappadex.projections.catalog.entities import load_entities
 from kappadex.projections.catalog.generations import accepted_offsets, get_generation, tally
+from kappadex.projections.catalog.statements import count_rows, find, remove
 from kappadex.projections.catalog.tables import Tables, cache, erasures
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_built

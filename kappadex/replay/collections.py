@@ -15,9 +15,9 @@ from sqlalchemy import Connection
 
 from kappadex.projections.build.writing import chroma_metadata
 from kappadex.projections.catalog.cache import load_vector
-from kappadex.projections.catalog.database import remove
 from kappadex.projections.catalog.documents import row_id
 from kappadex.projections.catalog.generations import Generation, change_generation, get_generation, tally
+from kappadex.projections.catalog.statements import remove
 from kappadex.projections.catalog.tables import Tables, cache
 from kappadex.projections.index import Index
 from kappadex.projections.vectors.collection import Row

@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 
 from kappadex.log.replay_reader import compare_with_mirror
 from kappadex.projections.catalog.cache import load_vector
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.entities import load_entities
 from kappadex.projections.catalog.failures import load_failures
 from kappadex.projections.catalog.generations import (
@@ -18,6 +17,7 @@ from kappadex.projections.catalog.generations import (
     add_generation,
     get_generation,
 )
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.index import Index
 from kappadex.projections.specs import extractor_differences
 from kappadex.replay.auditing import describe

@@ -11,12 +11,12 @@ from sqlalchemy import Connection
 
 from kappadex.log.payloads import list_payloads, payload_key
 from kappadex.projections.catalog.cache import remove_erased_entries
-from kappadex.projections.catalog.database import VALUES, fetch, sliced
 from kappadex.projections.catalog.documents import load_documents, load_stored, retire, withdraw
 from kappadex.projections.catalog.entities import load_entities
 from kappadex.projections.catalog.erasures import Remaining, finish_erasures, unfinished_erasures
 from kappadex.projections.catalog.failures import forget_failures
 from kappadex.projections.catalog.generations import get_generation, list_generations
+from kappadex.projections.catalog.statements import among, fetch, sliced
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted
@@ -60,9 +60,7 @@ def _remove_payloads(index: Index, floors: dict[str, str]) -> None:
     remember_erased(index, list(floors))
     with index.catalog.read() as connection:
         history = get_generation(connection).tables.history.c
-        upserts = sa.select(history.key, history.content).where(
-            history.key.in_(VALUES), history.content != ""
-        )
+        upserts = sa.select(history.key, history.content).where(among(history.key), history.content != "")
         erased, kept = set[str](), set[str]()
         for key, content in fetch(connection, upserts, floors):
             (erased if rank_of(content) <= floors[key] else kept).add(

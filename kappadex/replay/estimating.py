@@ -5,8 +5,8 @@ import time
 from kappadex.log.payloads import fetch_payload
 from kappadex.projections.build.preparing import cut
 from kappadex.projections.build.work import Piece
-from kappadex.projections.catalog.database import find
 from kappadex.projections.catalog.entities import present_entities
+from kappadex.projections.catalog.statements import find
 from kappadex.projections.catalog.tables import cache
 from kappadex.projections.index import Index
 from kappadex.projections.specs import resolve_spec

@@ -5,7 +5,6 @@ import time
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.facts import forget_problems
 from kappadex.projections.catalog.feed import announce
 from kappadex.projections.catalog.generations import (
@@ -15,6 +14,7 @@ from kappadex.projections.catalog.generations import (
     get_generation,
     remove_generation,
 )
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.index import Index
 from kappadex.projections.specs import save_spec
 from kappadex.replay.catching_up import await_built, holding

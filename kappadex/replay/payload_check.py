@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import sqlalchemy as sa
 
 from kappadex.log.payloads import fetch_payload
-from kappadex.projections.catalog.database import Row
 from kappadex.projections.catalog.entities import load_entities
+from kappadex.projections.catalog.statements import Row
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
 from kappadex.replay.auditing import describe

@@ -30,7 +30,9 @@ def start_rebuild(index: Index, *, switch: bool, until: str | None) -> int:
     target = dump_offsets(ends) if cut is None else cut
     with index.catalog.write() as connection:
         fields = {"spec": spec, "target": target, "until": cut, "switch": switch and cut is None}
-        return add_generation(connection, "building", **fields).number
+        number = add_generation(connection, "building", **fields).number
+    index.pulse.beat()
+    return number
 
 
 def finish_rebuild(index: Index, number: int) -> None:

@@ -16,8 +16,8 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import put
 from kappadex.projections.catalog.facts import get_fact, get_facts, set_fact
+from kappadex.projections.catalog.statements import put
 from kappadex.projections.catalog.tables import source_state
 from kappadex.projections.index import Index
 from kappadex.schema.errors import Damaged

@@ -12,9 +12,9 @@ import numpy as np
 from kappadex.log.mirror_repair import repair_mirror
 from kappadex.log.replay_reader import open_replay
 from kappadex.projections.catalog.cache import digest_of
-from kappadex.projections.catalog.database import Row, count_rows, find, sliced
 from kappadex.projections.catalog.documents import row_id, row_of
 from kappadex.projections.catalog.generations import Generation, accepted_offsets
+from kappadex.projections.catalog.statements import Row, count_rows, find, sliced
 from kappadex.projections.catalog.tables import parked_events
 from kappadex.projections.index import Index
 from kappadex.projections.search.ranking import FIRST_CANDIDATES

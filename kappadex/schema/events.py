@@ -1,21 +1,25 @@
 """An event: a change as the log keeps it, with its content moved behind `payload_ref`."""
 
-from typing import Annotated, Self
+from operator import attrgetter
+from typing import Annotated
 
 import orjson
-from pydantic import AwareDatetime, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AwareDatetime, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
 
 from kappadex.schema.changes import Op, Reason, Version
 from kappadex.schema.entities import DEFAULT_TENANT, Acl, Entity, EntityId, Name, SourceName
 from kappadex.schema.errors import BadInput
 from kappadex.schema.formats import FORMAT, check_format
-from kappadex.schema.validation import Model, explain
+from kappadex.schema.validation import explain
+
+_CONFIG = ConfigDict(title="kappadex event", extra="forbid", defer_build=True, hide_input_in_errors=True)
 
 
-class Event(Model):
+# Not a Model: a replay decodes these by the million, and slots are quicker to fill and to read.
+@dataclass(slots=True, frozen=True, kw_only=True, config=_CONFIG)
+class Event:
     """One record of the log."""
-
-    model_config = ConfigDict(title="kappadex event")
 
     format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
     tenant: Name = DEFAULT_TENANT
@@ -39,26 +43,32 @@ class Event(Model):
     def entity(self) -> Entity:
         return Entity(self.tenant, self.source, self.entity_id)
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
         if (self.op == "upsert") != (self.payload_ref is not None):
             raise ValueError("an upsert needs a payload_ref, and no other op takes one")
         if self.op == "acl" and self.acl is None:
             raise ValueError("op acl needs an acl list")
-        return self
+
+
+EVENT = TypeAdapter(Event)
+FIELDS = tuple(Event.__dataclass_fields__)
+_values = attrgetter(*FIELDS)
 
 
 def encode_event(event: Event) -> bytes:
     """One line of JSON."""
-    return orjson.dumps({name: value for name, value in vars(event).items() if value is not None})
+    return orjson.dumps(
+        {name: value for name, value in zip(FIELDS, _values(event), strict=True) if value is not None}
+    )
 
 
 def decode_event(value: bytes) -> Event:
     """Raise BadInput for a malformed event, and Refused for one of a later format, which is never skipped."""
     try:
-        return Event.model_validate_json(value)
+        event: Event = EVENT.validator.validate_json(value)
     except ValidationError as error:
         for problem in error.errors():
             if problem["loc"] == ("format",) and isinstance(problem["input"], int):
                 check_format(problem["input"], "An event in the log")
         raise BadInput(f"Malformed event: {explain(error)}.") from error
+    return event

@@ -46,7 +46,8 @@ def fold(state: Fold, event: Event, rank: str) -> Fold:
     """Commutative and idempotent over (event, rank) pairs."""
     content, delete_floor, erase_floor, readers_rank, readers = state
     if event.payload_ref is not None:
-        content = max(content, rank + event.payload_ref)
+        if (upserted := rank + event.payload_ref) > content:
+            content = upserted
     elif event.op == "delete":
         delete_floor = max(delete_floor, rank)
     elif event.op == "erase":
@@ -54,7 +55,7 @@ def fold(state: Fold, event: Event, rank: str) -> Fold:
     if event.acl is not None and rank >= readers_rank:
         readers = intersect(readers, event.acl) if rank == readers_rank else event.acl
         readers_rank = rank
-    return Fold(content, delete_floor, erase_floor, readers_rank, readers)
+    return tuple.__new__(Fold, (content, delete_floor, erase_floor, readers_rank, readers))  # twice as quick
 
 
 def conflicts(state: Fold, event: Event, rank: str) -> bool:

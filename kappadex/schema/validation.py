@@ -15,6 +15,7 @@ _KEY_CHARACTERS = 80
 _MOST_PROBLEMS = 100_000
 _CAUSES = {
     "extra_forbidden": "unknown key",
+    "unexpected_keyword_argument": "unknown key",
     "missing": "is required",
     "recursion_loop": f"is nested more than {limits.NESTING} deep",
     "tuple_type": "must be a list",

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from kappadex.log.payloads import Payload, fetch_payload
 from kappadex.log.writer import Logged
-from kappadex.projections.catalog.database import VALUES, fetch, put, sliced
 from kappadex.projections.catalog.entities import present_entities
 from kappadex.projections.catalog.facts import get_fact, set_fact
 from kappadex.projections.catalog.failures import printable
+from kappadex.projections.catalog.statements import among, fetch, put, sliced
 from kappadex.projections.catalog.tables import source_state
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted
@@ -64,7 +64,7 @@ class CatalogCapture:
 
     def get(self, keys: Sequence[str]) -> dict[str, Any]:
         query = sa.select(source_state.c.name, source_state.c.value).where(
-            self._mine, source_state.c.name.in_(VALUES)
+            self._mine, among(source_state.c.name)
         )
         with self._index.catalog.read() as connection:
             return dict(map(_decode, fetch(connection, query, map(_encode, keys))))

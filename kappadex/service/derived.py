@@ -8,11 +8,11 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import Row, find
 from kappadex.projections.catalog.entities import Folded, load_entities, load_readers
 from kappadex.projections.catalog.facts import get_fact
 from kappadex.projections.catalog.feed import last_sequence
 from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.catalog.statements import Row, find
 from kappadex.projections.catalog.tables import feed
 from kappadex.projections.index import Index
 from kappadex.projections.search.gate import may_know, may_read

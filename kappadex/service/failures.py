@@ -2,10 +2,10 @@
 
 import sqlalchemy as sa
 
-from kappadex.projections.catalog.database import change
 from kappadex.projections.catalog.due import make_due
 from kappadex.projections.catalog.failures import count_failed
 from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.catalog.statements import change
 from kappadex.projections.catalog.tables import parked_events
 from kappadex.projections.index import Index
 from kappadex.schema.fold import rank_of, version_of

@@ -77,7 +77,7 @@ class _Tenure:
         if time.monotonic() - (self._asked_at or -LEASE_SECONDS) < (LEASE_SECONDS / 5 if term else 0.5):
             if term is None or not index.settings.vectors.url:
                 return
-            with index.catalog.read() as connection:
+            with index.catalog.glance() as connection:
                 if term.lease.current(connection):
                     return
         with index.catalog.write() as connection:
@@ -88,6 +88,7 @@ class _Tenure:
         if lease != (term and term.lease):
             self.end_term()
             self._term = lease and Term(lease, threading.Event())
+            index.pulse.whole = lease is not None and lease.share.slots == 1
             index.pulse.beat()
             if lease and (self._seat.slots > 1 or not first):
                 logger.info("Indexing as process %d of those up: %s.", self._seat.slot, list(lease.members))

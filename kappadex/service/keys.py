@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from pydantic import Field, model_validator
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import find, put, remove
+from kappadex.projections.catalog.statements import find, put, remove
 from kappadex.projections.catalog.tables import api_keys
 from kappadex.projections.index import Index
 from kappadex.schema import limits

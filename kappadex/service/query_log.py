@@ -4,8 +4,8 @@ import time
 
 import sqlalchemy as sa
 
-from kappadex.projections.catalog.database import put
 from kappadex.projections.catalog.generations import list_generations
+from kappadex.projections.catalog.statements import put
 from kappadex.projections.catalog.tables import queries
 from kappadex.projections.index import Index
 from kappadex.schema.answers import Answer, Caller

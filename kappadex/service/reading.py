@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from kappadex.projections.build.choosing import Standing, load_standings
-from kappadex.projections.catalog.database import Row, find
 from kappadex.projections.catalog.documents import load_place
 from kappadex.projections.catalog.entities import Folded, folded_of, load_readers
 from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.catalog.statements import Row, find
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
 from kappadex.projections.search.gate import may_know, may_read

@@ -4,10 +4,10 @@ import time
 
 import sqlalchemy as sa
 
-from kappadex.projections.catalog.database import VALUES, fetch
 from kappadex.projections.catalog.entities import load_entities, present_entities
 from kappadex.projections.catalog.facts import get_fact, set_fact
 from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.catalog.statements import among, fetch
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted
 from kappadex.schema.answers import Reconciled
@@ -49,7 +49,7 @@ def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
         }
         events = tables.history.c
         since = sa.select(events.key).where(
-            events.key.in_(VALUES), events.logged_at >= request.listed_at.timestamp()
+            among(events.key), events.logged_at >= request.listed_at.timestamp()
         )
         newer = {row[0] for row in fetch(connection, since, extra)}
     for entity_id, version in request.documents.items():

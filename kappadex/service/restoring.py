@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from pydantic import Field
 
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_built
 from kappadex.replay.restoring import reopen

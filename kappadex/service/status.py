@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 
 from kappadex.log.event_log import Page
 from kappadex.log.replay_reader import open_replay
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.due import has_backlog, oldest_change
 from kappadex.projections.catalog.erasures import unfinished_erasures
 from kappadex.projections.catalog.facts import PROBLEM, get_fact, get_facts
@@ -22,6 +21,7 @@ from kappadex.projections.catalog.generations import (
     published_offsets,
 )
 from kappadex.projections.catalog.leases import indexing
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.index import Index
 from kappadex.projections.specs import spec_differences
 from kappadex.schema.errors import KappadexError

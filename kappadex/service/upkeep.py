@@ -5,7 +5,6 @@ import time
 from functools import partial
 
 from kappadex.projections.catalog.cache import prune_cache
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.due import Share, oldest_change
 from kappadex.projections.catalog.facts import PROBLEM, get_fact, get_facts, set_fact
 from kappadex.projections.catalog.generations import (
@@ -15,6 +14,7 @@ from kappadex.projections.catalog.generations import (
     get_generation,
     list_generations,
 )
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.index import Index
 from kappadex.projections.specs import SAMPLE_DOCUMENTS, resolve_spec, save_spec, saved_spec
 from kappadex.replay.catching_up import await_accepted

@@ -167,7 +167,7 @@ class Tree:
                     return None
                 if cause := too_large(status.st_size):
                     return cause
-                settled = _settle(status)
+                settled = _is_settled(status)
                 data = file.read(status.st_size)
                 settled &= _stamp(os.fstat(file.fileno())) == _stamp(status)
         except _VANISHED:
@@ -181,17 +181,13 @@ def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
-def _settle(status: os.stat_result) -> bool:
+def _is_settled(status: os.stat_result) -> bool:
     """Whether any further write will change the stamp, which one in the same clock tick does not.
 
-    Waits out a short tick. On a file system that counts in seconds, the next scan reads the file again.
+    If not, the next scan reads the file again.
     """
-    age = time.time_ns() - status.st_ctime_ns
-    if status.st_ctime_ns % _SECOND == 0:
-        return abs(age) > _COARSE_TICK
-    if abs(age) < _FINE_TICK:
-        time.sleep((_FINE_TICK - age) / _SECOND)
-    return True
+    tick = _COARSE_TICK if status.st_ctime_ns % _SECOND == 0 else _FINE_TICK
+    return abs(time.time_ns() - status.st_ctime_ns) > tick
 
 
 def _unreadable(error: OSError) -> str:

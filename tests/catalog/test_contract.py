@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from kappadex.projections.catalog.database import change, count_rows, find, put, remove
 from kappadex.projections.catalog.due import Share
 from kappadex.projections.catalog.facts import get_fact, get_facts, set_fact
 from kappadex.projections.catalog.generations import get_generation
 from kappadex.projections.catalog.leases import Fenced, Seat, hold, indexing, release
 from kappadex.projections.catalog.locks import SharedLock, try_lock
 from kappadex.projections.catalog.opening import open_catalog
+from kappadex.projections.catalog.statements import change, count_rows, find, put, remove
 from kappadex.projections.catalog.tables import erasures, leases, source_state
 from kappadex.schema.errors import KappadexError, Stopped
 from kappadex.schema.formats import FORMAT

@@ -6,7 +6,7 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 from kappadex.schema.errors import BadInput
-from kappadex.schema.events import Event, decode_event, encode_event
+from kappadex.schema.events import EVENT, decode_event, encode_event
 from tests.log.helpers import events
 
 FILE = Path(__file__).parents[2] / "docs/event.schema.json"
@@ -25,7 +25,7 @@ def event_schema():
         when("upsert", "payload_ref", "string") | {"else": {"properties": {"payload_ref": {"type": "null"}}}},
         when("acl", "acl", "array"),
     ]
-    return {"$schema": Draft202012Validator.META_SCHEMA["$id"], **Event.model_json_schema(), "allOf": rules}
+    return {"$schema": Draft202012Validator.META_SCHEMA["$id"], **EVENT.json_schema(), "allOf": rules}
 
 
 def test_the_published_schema_is_current():

@@ -3,7 +3,7 @@ import gzip
 import pytest
 from minio.versioningconfig import ENABLED, VersioningConfig
 
-from kappadex.projections.catalog.database import count_rows
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.catalog.tables import cache
 from kappadex.schema.errors import NotFound, Refused
 from kappadex.service.restoring import restore

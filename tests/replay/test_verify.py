@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import sqlalchemy as sa
 
-from kappadex.projections.catalog.database import count_rows
 from kappadex.projections.catalog.generations import tally
+from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.catalog.tables import cache
 from kappadex.replay.collections import refill
 from kappadex.replay.verifying import verify

@@ -8,8 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from kappadex.projections.accept.batches import Batch
-from kappadex.projections.catalog.database import find, put, put_meanwhile
+from kappadex.projections.accept.batches import Batch, Placed
 from kappadex.projections.catalog.documents import load_documents, withdraw
 from kappadex.projections.catalog.due import Due, Lane, Priority, load_due, shard_of
 from kappadex.projections.catalog.entities import Folded, dump_readers, load_entities, save_entities
@@ -23,16 +22,15 @@ from kappadex.projections.catalog.generations import (
     set_accepted,
 )
 from kappadex.projections.catalog.leases import Lease
+from kappadex.projections.catalog.statements import add, find, put
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.catalog.terms import Term, reader_terms, replace_terms
 from kappadex.projections.index import Index
 from kappadex.schema.errors import Damaged
 from kappadex.schema.events import Event
 from kappadex.schema.fold import Fold, conflicts, fold, place, rank_of
-from kappadex.schema.positions import Position, Stream
+from kappadex.schema.positions import Position
 from kappadex.telemetry import instruments
-
-Placed = tuple[Stream, int, Event]
 
 
 class Gap(Damaged):
@@ -79,13 +77,13 @@ def _accept(index: Index, connection: Connection, generation: Generation, batche
         accepted[stream] = max(start, batch.end)
         malformed |= {Position(*stream, offset): why for offset, why in batch.malformed.items()}
         for key, found in batch.events.items():
-            if found[-1][0] >= start:
-                events.setdefault(key, []).extend([(stream, at, event) for at, event in found if at >= start])
+            if new := (found if start == batch.start else [placed for placed in found if placed[1] >= start]):
+                events.setdefault(key, []).extend(new)
 
     before = load_entities(connection, tables, events)
     effects = _Effects()
-    history = _fold_events(events, before, _known_event_ids(connection, tables, events), effects)
-    put_meanwhile(connection, tables.history, history)
+    history = _fold_events(events, before, _known_event_ids(connection, tables, batches), effects)
+    add(connection, tables.history, history)
     save_entities(connection, tables, effects.changed)
     notices = _apply_floors_and_readers(connection, tables, before, effects.changed)
     _mark_due(index, connection, tables, before | effects.changed, effects)
@@ -98,10 +96,10 @@ def _accept(index: Index, connection: Connection, generation: Generation, batche
 
 
 def _known_event_ids(
-    connection: Connection, tables: Tables, events: dict[str, list[Placed]]
+    connection: Connection, tables: Tables, batches: list[Batch]
 ) -> dict[tuple[str, str], str]:
     """The rank of each unversioned event that these may repeat."""
-    ids = {e.event_id for placed in events.values() for _, _, e in placed if e.event_id and e.version is None}
+    ids = {event_id for batch in batches for event_id in batch.event_ids}
     return {
         (row[0], row[1]): row[2]
         for row in find(connection, tables.history.c.event_id, ids, "key", "event_id", "rank")
@@ -114,25 +112,23 @@ def _fold_events(
     event_ids: dict[tuple[str, str], str],
     effects: _Effects,
 ) -> Iterator[tuple[Any, ...]]:
-    """Yields the history's rows, in the order of its key. A replay's time goes here, event by event."""
+    """Yields the history's rows, by entity. A replay's time goes here, event by event."""
     empty = Fold()
     for key in sorted(events):
         state = first = before[key].fold if key in before else empty
         upserts = []
         for item in events[key]:
             (epoch, partition), offset, event = item
-            event_id, ref, acl = (
-                event.event_id if event.version is None else None,
-                event.payload_ref,
-                event.acl,
-            )
+            ref, acl = event.payload_ref, event.acl
+            event_id = event.event_id if event.version is None else None
             if event_id and (key, event_id) in event_ids:
                 rank, outcome, after = event_ids[key, event_id], "dropped", state
             else:
                 rank = place(state, event)
                 after = fold(state, event, rank)
-                above_all = ref and acl is None and rank > max(state[:3])
-                outcome = "applied" if above_all else _outcome(state, after, event, rank)
+                above_all = rank > state.content and rank > state.delete_floor and rank > state.erase_floor
+                plain = above_all and ref and acl is None
+                outcome = "applied" if plain else _outcome(state, after, event, rank)
                 if event_id:
                     event_ids[key, event_id] = rank
             content = rank + ref if ref else ""
@@ -151,7 +147,7 @@ def _fold_events(
             occurred_at = event.occurred_at.timestamp()
             logged_at = event.logged_at.timestamp() if event.logged_at else occurred_at
             yield (
-                key, rank, epoch, partition, offset, event.op, content, acl if acl is None else dump_readers(acl),
+                epoch, partition, offset, key, rank, event.op, content, acl if acl is None else dump_readers(acl),
                 outcome, event_id, occurred_at, logged_at, event.actor, event.reason,
             )  # fmt: skip
             state = after

@@ -26,10 +26,11 @@ from kappadex.schema.positions import Offsets, Stream, lag, load_offsets
 
 _LIVE_EVENTS = 500
 _BUSY_REPLAY_EVENTS = 2000
-_REPLAY_EVENTS = 20_000
+_REPLAY_EVENTS = 32_000
 """A commit costs by the entity, so a replay takes long stretches of one stream while no live write is coming."""
 _FOREGROUND_REPLAY_EVENTS, _FOREGROUND_PAUSE_SECONDS = 250, 0.1
 _QUIET_SECONDS = 5
+_LOOK_SECONDS = 0.5
 _UNCOMMITTED_EVENTS = 3 * _REPLAY_EVENTS
 
 
@@ -39,6 +40,14 @@ class _Open:
     offsets: dict[Stream, int]
 
 
+@dataclass
+class _Seen:
+    count: int
+    at: float
+    known: dict[int, Generation]
+    accepted: dict[int, dict[Stream, int]]
+
+
 class Follower:
     def __init__(self, index: Index, share: Share) -> None:
         self._index = index
@@ -46,15 +55,14 @@ class Follower:
         self._ends: Offsets | None = None
         self._read: dict[int, dict[Stream, int]] = {}
         self._readers: dict[int, _Open] = {}
+        self._seen: _Seen | None = None
         self._behind = False
         self._written_at = self._replay_at = -math.inf
 
     def poll(self, timeout_seconds: float) -> list[Delivery]:
         """After an error, call it again: nothing is lost."""
-        with self._index.catalog.read() as connection:
-            known = list_generations(connection)
-            following = [generation for generation in known.values() if generation.record.following]
-            accepted = {each.number: accepted_offsets(connection, each.number) for each in following}
+        known, accepted = self._look()
+        following = [known[number] for number in accepted]
         live = live_of(known)
         self._ends = self._ends or self._check_ends(accepted[live.number])
         self._read = {number: self._read.get(number) or dict(offsets) for number, offsets in accepted.items()}
@@ -62,6 +70,7 @@ class Follower:
             self._close(number)
         if any(lag(accepted[number], read) > _UNCOMMITTED_EVENTS for number, read in self._read.items()):
             self._index.stop.wait(0.005)  # another process is still committing what this one read
+            self._seen = None
             return []
 
         streams = {number: self._streams(offsets) for number, offsets in accepted.items()}
@@ -93,6 +102,18 @@ class Follower:
     def close(self) -> None:
         for number in list(self._readers):
             self._close(number)
+
+    def _look(self) -> tuple[dict[int, Generation], dict[int, dict[Stream, int]]]:
+        """The generations, and what those that follow have accepted. Only other processes change them unannounced."""
+        count, now = self._index.pulse.count, time.monotonic()
+        if self._seen is None or self._seen.count != count or now - self._seen.at > _LOOK_SECONDS:
+            with self._index.catalog.read() as connection:
+                known = list_generations(connection)
+                accepted = {
+                    n: accepted_offsets(connection, n) for n, g in known.items() if g.record.following
+                }
+            self._seen = _Seen(count, now, known, accepted)
+        return self._seen.known, self._seen.accepted
 
     def _check_ends(self, accepted: Offsets) -> Offsets:
         ends = self._index.ends()

@@ -1,16 +1,17 @@
 """Which version of an entity to build."""
 
 from collections.abc import Container
+from functools import lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.documents import Document, load_documents
-from kappadex.projections.catalog.entities import load_entities
-from kappadex.projections.catalog.erasures import erase_floors
-from kappadex.projections.catalog.failures import Failure, load_failures
-from kappadex.projections.catalog.tables import Tables
+from kappadex.projections.catalog.documents import Document
+from kappadex.projections.catalog.entities import folded_of
+from kappadex.projections.catalog.failures import Failure
+from kappadex.projections.catalog.statements import Query, among, fetch
+from kappadex.projections.catalog.tables import Tables, erasures
 from kappadex.schema.entities import Entity
 from kappadex.schema.fold import Fold, rank_of
 from kappadex.schema.positions import Position
@@ -31,15 +32,27 @@ class Standing(NamedTuple):
 
 
 def load_standings(connection: Connection, tables: Tables, keys: list[str]) -> dict[str, Standing]:
-    documents = load_documents(connection, tables, keys)
-    failures = load_failures(connection, tables, keys)
-    floors = erase_floors(connection, keys)
-    standings = {}
-    for key, (entity, fold) in load_entities(connection, tables, keys).items():
-        if key in floors:
-            fold = fold._replace(erase_floor=max(fold.erase_floor, floors[key]))
-        standings[key] = Standing(entity, fold, documents.get(key), failures.get(key, {}))
+    standings: dict[str, Standing] = {}
+    for row in fetch(connection, _standings(tables), keys):
+        key, floor, document, failure = row[0], row[9], row[10:15], row[15:]
+        if key not in standings:
+            entity, fold = folded_of(row)
+            if floor and floor > fold.erase_floor:
+                fold = fold._replace(erase_floor=floor)
+            standings[key] = Standing(entity, fold, document[0] and Document(*document), {})
+        if failure[0]:
+            standings[key].failures[failure[1]] = Failure(*failure)
     return standings
+
+
+@lru_cache(64)
+def _standings(tables: Tables) -> Query:
+    """A row for each failure of an entity, or one if it has none."""
+    joined: sa.FromClause = tables.entities
+    for table in erasures, tables.documents, tables.failures:
+        joined = joined.outerjoin(table, table.c.key == tables.entities.c.key)
+    query = sa.select(tables.entities, erasures.c.floor, tables.documents, tables.failures)
+    return query.select_from(joined).where(among(tables.entities.c.key))
 
 
 def choose_content(connection: Connection, tables: Tables, key: str, standing: Standing) -> str | None:

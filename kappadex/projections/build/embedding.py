@@ -11,9 +11,9 @@ from contextlib import contextmanager, nullcontext
 from kappadex.projections.backoff import Backoff
 from kappadex.projections.build.work import Batch, Piece, Plan
 from kappadex.projections.catalog.cache import Entry, save_entries
-from kappadex.projections.catalog.database import find, sliced
 from kappadex.projections.catalog.due import Lane
 from kappadex.projections.catalog.erasures import erase_floors
+from kappadex.projections.catalog.statements import find, sliced
 from kappadex.projections.catalog.tables import cache
 from kappadex.projections.index import Index
 from kappadex.schema.errors import BadDocument, Outage
@@ -33,6 +33,7 @@ class Embedding:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
+        self._untroubled_until: dict[int, float] = {}
         self._bulk_turns = threading.Semaphore(2)
         self._under_way: dict[bytes, float] = {}
         """When each text went to the embedder, oldest first."""
@@ -61,10 +62,13 @@ class Embedding:
                         done |= self._embed(batch.spec, {digest: wanted[digest] for digest in digests})
                 except Outage as error:
                     self._backoffs[number].fail(error)
+                    self._untroubled_until.pop(number, None)
                     self._index.report(problem_name("embedder", batch), error)
                     break
                 self._backoffs[number].succeed()
-                self._index.report(problem_name("embedder", batch), None)
+                if time.monotonic() > self._untroubled_until.get(number, 0):  # another process may report too
+                    self._untroubled_until[number] = time.monotonic() + 1
+                    self._index.report(problem_name("embedder", batch), None)
         for plan in batch.sound:
             for piece in plan.unembedded:
                 if rejection := done.get(piece.digest):
@@ -73,7 +77,7 @@ class Embedding:
                     plan.lane = Lane.NEEDS_EMBEDDER
 
     def _embed(self, spec: Spec, wanted: dict[bytes, tuple[Plan, Piece]]) -> dict[bytes, BadDocument | None]:
-        with self._index.catalog.read() as connection:
+        with self._index.catalog.glance() as connection:
             cached = {row[0] for row in find(connection, cache.c.digest, wanted, "digest")}
         outcomes: dict[bytes, BadDocument | None] = dict.fromkeys(wanted)
         missing = [item for digest, item in wanted.items() if digest not in cached]

@@ -10,9 +10,9 @@ from kappadex.log.payloads import Payload, fetch_payload
 from kappadex.projections.build.choosing import choose_content, load_standings
 from kappadex.projections.build.work import Batch, Piece, Plan
 from kappadex.projections.catalog.cache import digest_of
-from kappadex.projections.catalog.database import find
 from kappadex.projections.catalog.documents import dump_place, load_stored
 from kappadex.projections.catalog.due import Lane
+from kappadex.projections.catalog.statements import find
 from kappadex.projections.catalog.tables import cache
 from kappadex.projections.embed.language import check_readable
 from kappadex.projections.index import Index
@@ -27,7 +27,7 @@ _QUICK_BYTES = 256 * 1024
 def prepare(index: Index, batch: Batch) -> None:
     """Plan as many of the due entities as fill a batch."""
     tables = batch.generation.tables
-    with index.catalog.read() as connection:
+    with index.catalog.glance() as connection:
         standings = load_standings(connection, tables, [due.key for due in batch.due])
         contents = {
             key: choose_content(connection, tables, key, standing) for key, standing in standings.items()
@@ -92,7 +92,7 @@ def _draft(index: Index, batch: Batch, plan: Plan, content: str) -> None:
 
 
 def _find_new(index: Index, batch: Batch, plans: list[Plan]) -> None:
-    with index.catalog.read() as connection:
+    with index.catalog.glance() as connection:
         stored = load_stored(connection, batch.generation.tables, [plan.key for plan in plans if plan.pieces])
         for plan in plans:
             published = {chunk_id for chunk_id, row in stored[plan.key].items() if row.published}

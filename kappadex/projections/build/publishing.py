@@ -8,13 +8,13 @@ from sqlalchemy import Connection
 
 from kappadex.projections.build.choosing import Standing, choose_content, load_standings, oldest_wanted
 from kappadex.projections.build.work import Batch, Plan
-from kappadex.projections.catalog.database import change, put, remove
 from kappadex.projections.catalog.documents import Document, Stored, load_stored, retire
 from kappadex.projections.catalog.due import Due, Lane, load_due
 from kappadex.projections.catalog.failures import Failure, forget_failures, printable
 from kappadex.projections.catalog.feed import announce
 from kappadex.projections.catalog.generations import list_generations, tally
 from kappadex.projections.catalog.leases import Lease
+from kappadex.projections.catalog.statements import change, put, remove
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.catalog.terms import Term, replace_terms
 from kappadex.projections.index import Index

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -18,8 +19,11 @@ from kappadex.schema.positions import Offsets, lag, load_offsets
 _AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 1}
 _ENTITIES = {"fresh": 64, "bulk": 384, "slow": 1}
 _PIECES = 384
+_RISING_PIECES = (48, 144)
+"""The first bulk batches into an empty flow are small, so that the steps further on have work soon."""
 _GENTLE_PIECES, _GENTLE_PAUSE_SECONDS = 16, 0.12
 _RATE_SECONDS = 2.0
+_IDLE_SECONDS, _CLUSTER_IDLE_SECONDS = 0.25, 0.05
 
 Queue = tuple[Lane, Priority]
 
@@ -37,15 +41,28 @@ class Scheduler:
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
         self._begun: set[int] = set()
         self._failing: dict[int, set[str]] = {}
-        self._bulk_at = 0.0
+        self._seen = -1
+        self._pull_at = self._bulk_at = 0.0
         self._rate = _Rate()
 
     @property
     def busy(self) -> bool:
         return bool(self._under_way)
 
+    def wait(self, interrupted: Callable[[], bool]) -> bool:
+        """Returns whether a pull could find something by now."""
+        pulse = self._index.pulse
+        pulse.wait(self._seen, self._pull_at - time.monotonic(), interrupted)
+        if pulse.count == self._seen and time.monotonic() < self._pull_at:
+            return False
+        self._seen = pulse.count
+        self._pull_at = time.monotonic() + (
+            _IDLE_SECONDS if self._share.slots == 1 else _CLUSTER_IDLE_SECONDS
+        )
+        return True
+
     def pull(self) -> Batch | None:
-        with self._index.catalog.read() as connection:
+        with self._index.catalog.glance() as connection:
             ready = [each for each in list_generations(connection).values() if self._ready(connection, each)]
             waiting = {generation.number: queues(connection, generation.tables) for generation in ready}
             # Live work goes first, but a rebuild always has a batch under way, so that it ends.
@@ -55,6 +72,8 @@ class Scheduler:
                 for generation in ready:
                     if batch := self._take(connection, generation, kind, waiting[generation.number]):
                         self._under_way.append(batch)
+                        if len(batch.due) > 1 or sum(map(len, waiting.values())) > 1:
+                            self._pull_at = 0.0  # there may be more
                         return batch
         return None
 
@@ -66,7 +85,8 @@ class Scheduler:
             return [batch]
         self._under_way.remove(batch)
         self._under_way.extend(parts)
-        self._index.pulse.beat()
+        if len(batch.plans) < len(batch.due):
+            self._pull_at = 0.0
         return parts
 
     def finish(self, batch: Batch) -> None:
@@ -129,7 +149,10 @@ class Scheduler:
         taken = {
             due.key for b in self._under_way if b.generation.number == generation.number for due in b.due
         }
-        size = _GENTLE_PIECES if gently else _ENTITIES[kind]
+        pieces = _GENTLE_PIECES if gently else _PIECES
+        if kind == "bulk" and not gently and not remote and len(same_kind) < len(_RISING_PIECES):
+            pieces = _RISING_PIECES[len(same_kind)]
+        size = min(pieces, _ENTITIES[kind])
         found: list[Due] = []
         for queue in waiting:
             limit = size + sum((due.lane, due.priority) == queue for b in self._under_way for due in b.due)
@@ -139,8 +162,7 @@ class Scheduler:
         if not found:
             return None
         if gently:
-            self._bulk_at = time.monotonic() + _GENTLE_PAUSE_SECONDS
-        pieces = _GENTLE_PIECES if gently else _PIECES
+            self._pull_at = self._bulk_at = time.monotonic() + _GENTLE_PAUSE_SECONDS
         return Batch(generation, generation.record.spec, found[:size], pieces, kind, may_embed, time.time())
 
 

@@ -4,12 +4,12 @@ from sqlalchemy import Connection
 
 from kappadex.projections.build.work import Batch, Piece, Plan
 from kappadex.projections.catalog.cache import load_entries
-from kappadex.projections.catalog.database import put, sliced
 from kappadex.projections.catalog.documents import Stored, load_stored, row_id
 from kappadex.projections.catalog.due import Lane
 from kappadex.projections.catalog.erasures import erase_floors
 from kappadex.projections.catalog.generations import Generation, get_generation, tally
 from kappadex.projections.catalog.leases import Lease
+from kappadex.projections.catalog.statements import put, sliced
 from kappadex.projections.index import Index
 from kappadex.projections.vectors.collection import Row
 from kappadex.schema.errors import Damaged, Outage
@@ -26,7 +26,7 @@ def write(index: Index, lease: Lease, batch: Batch) -> None:
         return
     if batch.generation.record.collection is None:
         _await_collection(index, batch.generation.number)
-    with index.catalog.read() as connection:
+    with index.catalog.glance() as connection:
         stored = load_stored(connection, batch.generation.tables, {plan.key for plan, _ in unwritten})
     for pieces in sliced(unwritten, _SLICE_ROWS):
         if index.stop.is_set():

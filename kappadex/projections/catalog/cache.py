@@ -9,8 +9,9 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import Database, find, put
+from kappadex.projections.catalog.database import Database
 from kappadex.projections.catalog.generations import list_generations
+from kappadex.projections.catalog.statements import find, put
 from kappadex.projections.catalog.tables import cache, erasures
 from kappadex.projections.embed.embedder import Vector
 

@@ -1,36 +1,28 @@
 """Transactions on the catalog, the same on SQLite and PostgreSQL."""
 
 import copy
-import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache, partial
-from itertools import chain, islice
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from kappadex.schema.errors import BadInput, Damaged, Outage
 
-T = TypeVar("T")
-Row = sa.Row[*tuple[Any, ...]]
-Query = sa.Select[*tuple[Any, ...]]
-
-VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
-
 _WRITER_LOCK = 0x6B617070
-_MEANWHILE_ROWS = 2048
 _SQLITE_PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
 LIMIT_PAUSE = "set_config('idle_in_transaction_session_timeout', '15s', true)"
 """A process that is paused inside a transaction must not hold the others up for long."""
 # Nor must a writer that, once it has its turn, waits for a long read to let go of a table.
 _POSTGRES_WRITE = (
-    f"SELECT {LIMIT_PAUSE}, pg_advisory_xact_lock({_WRITER_LOCK}), set_config('lock_timeout', '10s', true)"
+    f"BEGIN; SELECT {LIMIT_PAUSE}, pg_advisory_xact_lock({_WRITER_LOCK}),"
+    " set_config('lock_timeout', '10s', true)"
 )
+_POSTGRES_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 
 
 class Database:
@@ -54,20 +46,16 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """The snapshot is taken by the first statement."""
-        with self.connect() as connection:
-            connection.exec_driver_sql(
-                "BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-            )
+        with self._transaction(self._engine, "BEGIN" if self.embedded else _POSTGRES_READ) as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A power cut can undo the last commits, which the log then repeats. See `flush`."""
-        with self._turn, self._connect(self._writer) as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.embedded else _POSTGRES_WRITE)
+        begin = "BEGIN IMMEDIATE" if self.embedded else _POSTGRES_WRITE
+        with self._turn, self._transaction(self._writer, begin) as connection:
             self._guard(connection)
             yield connection
-            connection.commit()
 
     def flush(self) -> None:
         """Make the commits so far outlast a power cut: for what the log cannot repeat."""
@@ -82,11 +70,11 @@ class Database:
     def scrub(self) -> None:
         """Rewrite the files, so that no deleted row lingers in them."""
         if not self.embedded:
-            with self.connect() as connection:
-                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM FULL")
+            with self.glance() as connection:
+                connection.exec_driver_sql("VACUUM FULL")
             return
         self._run_alone("VACUUM")
-        with self.connect() as connection:
+        with self.glance() as connection:
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise Outage("A long read of the catalog keeps its write-ahead log from being emptied.")
 
@@ -109,9 +97,26 @@ class Database:
             finally:
                 driver.execute("PRAGMA busy_timeout=60000")
 
-    def connect(self) -> AbstractContextManager[Connection]:
-        """A bare connection, whose errors are kappadex's."""
+    def glance(self) -> AbstractContextManager[Connection]:
+        """Outside any transaction, which saves two round trips. Each statement sees a moment of its own."""
         return self._connect(self._engine)
+
+    def held(self) -> AbstractContextManager[Connection]:
+        """A transaction that neither takes the writer's turn nor keeps a snapshot."""
+        return self._transaction(self._engine, "BEGIN")
+
+    @contextmanager
+    def _transaction(self, engine: sa.Engine, begin: str) -> Iterator[Connection]:
+        with self._connect(engine) as connection:
+            try:
+                connection.exec_driver_sql(begin)
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                connection.rollback()  # it died in the pool, so a new one is tried
+                connection.exec_driver_sql(begin)
+            yield connection
+            connection.commit()  # a read too: psycopg forgets its prepared statements at a rollback
 
     @contextmanager
     def _connect(self, engine: sa.Engine) -> Iterator[Connection]:
@@ -152,7 +157,12 @@ def _engine(url: str, cache_kib: int = 2000) -> sa.Engine:
     except ImportError as error:
         raise BadInput("A PostgreSQL catalog needs psycopg.", hint="Install the `postgres` extra.") from error
     engine = sa.create_engine(
-        f"postgresql+psycopg://{rest}", paramstyle="format", pool_size=8, pool_pre_ping=True, **shared
+        f"postgresql+psycopg://{rest}",
+        paramstyle="format",
+        pool_size=16,
+        pool_use_lifo=True,
+        isolation_level="AUTOCOMMIT",
+        **shared,
     )
     sa.event.listen(
         engine, "do_connect", lambda _dialect, _record, _arguments, parameters: connect(parameters)
@@ -168,95 +178,3 @@ def _tune_sqlite(cache_kib: int, driver: Any, _: object) -> None:
     driver.execute("PRAGMA wal_autocheckpoint=4000")
     driver.execute(f"PRAGMA cache_size=-{cache_kib}")
     driver.execute("PRAGMA journal_size_limit=67108864")
-
-
-def sliced(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while piece := list(islice(iterator, size)):
-        yield piece
-
-
-def put(
-    connection: Connection, table: sa.Table, rows: Iterable[Sequence[Any]], *, replace: bool = True
-) -> None:
-    """Insert whole rows with distinct keys. An existing row is replaced, or else kept.
-
-    Many rows go in one statement: the SQLite driver gives up the GIL at each, and waits to get it back.
-    """
-    head, values, tail = _insert(table, connection.dialect, replace)
-    marks = values[1:-1].split(", ")
-    for piece in sliced(rows, 512):
-        # The driver is slow to bind None, so a column that has nothing else is written into the statement.
-        columns = [
-            None if column.count(None) == len(piece) else column for column in zip(*piece, strict=True)
-        ]
-        row = ",".join(mark if column else "NULL" for mark, column in zip(marks, columns, strict=True))
-        bound = chain.from_iterable(zip(*filter(None, columns), strict=True))
-        connection.exec_driver_sql(f"{head}{','.join([f'({row})'] * len(piece))}{tail}", tuple(bound))
-
-
-def put_meanwhile(connection: Connection, table: sa.Table, rows: Iterator[Sequence[Any]]) -> None:
-    """Insert new rows in another thread while the next are being made, which must not use the connection."""
-    with ThreadPoolExecutor(1, "put") as thread:
-        puts = []
-        while len(piece := list(islice(rows, _MEANWHILE_ROWS))) == _MEANWHILE_ROWS:
-            puts.append(thread.submit(put, connection, table, piece, replace=False))
-    for done in puts:
-        done.result()
-    put(connection, table, piece, replace=False)
-
-
-def find(connection: Connection, column: sa.Column[Any], values: Iterable[Any], *names: str) -> list[Row]:
-    """The rows for which the column has one of the values: whole, or only the named columns."""
-    return fetch(connection, _select(column, names), values)
-
-
-def fetch(connection: Connection, query: Query, values: Iterable[Any]) -> list[Row]:
-    """Run a query that tests `.in_(VALUES)`, for any number of values."""
-    return [
-        row for piece in sliced(values, 5000) for row in connection.execute(query, {"values": piece}).all()
-    ]
-
-
-def remove(connection: Connection, column: sa.Column[Any], values: Iterable[Any]) -> None:
-    """Delete the rows for which the column has one of the values."""
-    for piece in sliced(values, 5000):
-        connection.execute(_delete(column), {"values": piece})
-
-
-def change(connection: Connection, column: sa.Column[Any], values: Iterable[Any], **new: Any) -> None:
-    """Update the rows for which the column has one of the values."""
-    for piece in sliced(values, 5000):
-        connection.execute(_update(column), {"values": piece, **new})
-
-
-def count_rows(connection: Connection, table: sa.FromClause, *where: sa.ColumnElement[bool]) -> int:
-    return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
-
-
-@lru_cache(256)
-def _select(column: sa.Column[Any], names: tuple[str, ...]) -> Query:
-    columns = [column.table.c[name] for name in names] or column.table.c
-    return sa.select(*columns).where(column.in_(VALUES))
-
-
-@lru_cache(256)
-def _update(column: sa.Column[Any]) -> sa.Update:
-    return column.table.update().where(column.in_(VALUES))
-
-
-@lru_cache(256)
-def _delete(column: sa.Column[Any]) -> sa.Delete:
-    return column.table.delete().where(column.in_(VALUES))
-
-
-@lru_cache(256)
-def _insert(table: sa.Table, dialect: sa.Dialect, replace: bool) -> tuple[str, str, str]:
-    insert = getattr(sa.dialects, dialect.name).insert(table).inline()
-    others = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    if replace and others:
-        insert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=others)
-    else:
-        insert = insert.on_conflict_do_nothing()
-    head, values, tail = re.split(r"(?<=VALUES )(\([^)]*\))", str(insert.compile(dialect=dialect)))
-    return head, values, tail

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import find, put, remove
 from kappadex.projections.catalog.generations import tally
+from kappadex.projections.catalog.statements import find, put, remove
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.catalog.terms import Term, field_terms, replace_terms
 from kappadex.schema.filters import fields_of

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import Query, count_rows, find, put
+from kappadex.projections.catalog.statements import Query, count_rows, find, put
 from kappadex.projections.catalog.tables import Tables
+from kappadex.schema.positions import Position
 
 
 class Lane(IntEnum):
@@ -40,6 +41,10 @@ class Due(NamedTuple):
     partition: int
     offset: int
 
+    @property
+    def position(self) -> Position:
+        return Position(self.epoch, self.partition, self.offset)
+
 
 class Share(NamedTuple):
     """Which of several processes this is. Each builds its own entities."""
@@ -54,6 +59,14 @@ def shard_of(key: str) -> int:
 
 def load_due(connection: Connection, tables: Tables, keys: list[str]) -> dict[str, Due]:
     return {row[0]: Due(*row) for row in find(connection, tables.due.c.key, keys)}
+
+
+def due_at(connection: Connection, tables: Tables, positions: list[Position]) -> set[Position]:
+    """Those of the positions as of which an entity is due."""
+    if not positions:
+        return set()
+    values = {name: list(set(parts)) for name, *parts in zip(Position._fields, *positions, strict=True)}
+    return {Position(*row) for row in connection.execute(_at(tables), values).all()} & set(positions)
 
 
 def make_due(connection: Connection, tables: Tables, keys: Iterable[str]) -> None:
@@ -98,6 +111,12 @@ _QUEUES = [(lane, priority) for priority in Priority for lane in Lane]
 def _queues(tables: Tables) -> Query:
     due = tables.due.c
     return sa.select(*(sa.exists().where(due.lane == int(a), due.priority == int(b)) for a, b in _QUEUES))
+
+
+@lru_cache(64)
+def _at(tables: Tables) -> Query:
+    columns = [tables.due.c[name] for name in Position._fields]
+    return sa.select(*columns).where(*(each.in_(sa.bindparam(each.name, expanding=True)) for each in columns))
 
 
 @lru_cache(64)

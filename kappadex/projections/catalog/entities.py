@@ -8,8 +8,9 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import Database, Row, find, put
+from kappadex.projections.catalog.database import Database
 from kappadex.projections.catalog.generations import get_generation
+from kappadex.projections.catalog.statements import Row, find, put
 from kappadex.projections.catalog.tables import Tables
 from kappadex.schema.entities import Entity, Readers
 from kappadex.schema.fold import Fold, intersect, rank_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import find, put
+from kappadex.projections.catalog.statements import find, put
 from kappadex.projections.catalog.tables import erasures
 
 

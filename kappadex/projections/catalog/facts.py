@@ -7,7 +7,8 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import Database, put, remove
+from kappadex.projections.catalog.database import Database
+from kappadex.projections.catalog.statements import put, remove
 from kappadex.projections.catalog.tables import facts
 
 PROBLEM = "problem/"
@@ -36,7 +37,7 @@ def set_fact(connection: Connection, name: str, value: Any) -> None:
 
 def set_problem(catalog: Database, part: str, cause: str | None) -> bool:
     """Record what `status` says about a part, or clear it. Returns whether that is news."""
-    with catalog.read() as connection:
+    with catalog.glance() as connection:
         known = get_fact(connection, PROBLEM + part) or {}
     if known.get("cause") == cause:
         return False

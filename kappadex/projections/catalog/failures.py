@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import count_rows, find, put
+from kappadex.projections.catalog.statements import count_rows, find, put
 from kappadex.projections.catalog.tables import Tables, parked_events
 from kappadex.schema.positions import Position
 

@@ -7,8 +7,8 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import put
 from kappadex.projections.catalog.entities import Folded, dump_readers
+from kappadex.projections.catalog.statements import put
 from kappadex.projections.catalog.tables import feed
 
 Kind = Literal["publish", "delete", "readers", "erase", "switch"]

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import put, remove
 from kappadex.projections.catalog.facts import get_fact, set_fact
+from kappadex.projections.catalog.statements import put, remove
 from kappadex.projections.catalog.tables import Tables, generations, positions, tables_of
 from kappadex.schema.errors import NotFound
 from kappadex.schema.positions import Offsets, Stream

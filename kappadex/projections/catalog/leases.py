@@ -10,9 +10,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import put, remove
 from kappadex.projections.catalog.due import Share
 from kappadex.projections.catalog.facts import get_fact, set_fact
+from kappadex.projections.catalog.statements import put, remove
 from kappadex.projections.catalog.tables import leases
 from kappadex.schema.errors import Outage
 

@@ -82,7 +82,7 @@ def _advisory_lock(catalog: Database, digest: bytes) -> Iterator[Check | None]:
                 check(0)
 
     with stack:
-        connection = stack.enter_context(catalog.connect())
+        connection = stack.enter_context(catalog.held())
         taking = f"SELECT pg_try_advisory_xact_lock({int.from_bytes(digest, signed=True)}), {LIMIT_PAUSE}"
         taken = connection.exec_driver_sql(taking).scalar()
         held = stack.pop_all()

@@ -15,7 +15,10 @@ _OPTIONS: dict[str, Any] = {
     "keepalives_idle": 10,
     "keepalives_interval": 5,
 }
-_LIMITS = f"-c statement_timeout={_STATEMENT_SECONDS}s -c lock_timeout=60s"
+# A plan that was kept from when a table was empty would scan it.
+_LIMITS = (
+    f"-c statement_timeout={_STATEMENT_SECONDS}s -c lock_timeout=60s -c plan_cache_mode=force_custom_plan"
+)
 
 
 def connect(parameters: dict[str, Any]) -> psycopg.Connection[Any]:

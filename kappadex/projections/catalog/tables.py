@@ -73,9 +73,11 @@ class Tables:
         # Every accepted event. `content` is empty unless it is an upsert.
         self.history = self._define(
             "history",
-            key | {"rank": TEXT} | _POSITION,
-            {"op": TEXT, "content": TEXT, "readers": BYTES, "outcome": TEXT, "event_id": TEXT}
+            _POSITION,
+            key
+            | {"rank": TEXT, "op": TEXT, "content": TEXT, "readers": BYTES, "outcome": TEXT, "event_id": TEXT}
             | {"occurred_at": REAL, "logged_at": REAL, "actor": TEXT, "reason": TEXT},
+            narrow=False,
         )
         # The fold of each entity's history.
         self.entities = self._define(
@@ -122,7 +124,7 @@ class Tables:
         # Finds the entities of a reader or of a metadata value.
         self.terms = self._define("terms", {"name": TEXT, "value": TEXT} | key, {})
 
-        self._index(self.history, "epoch", "partition", "offset", "key")
+        self._index(self.history, "key", "rank")
         named = self.history.c.event_id.is_not(None)
         self._index(self.history, "event_id", sqlite_where=named, postgresql_where=named)
         self._index(self.due, "lane", "priority", "since")

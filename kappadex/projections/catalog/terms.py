@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from kappadex.projections.catalog.database import Query, put
+from kappadex.projections.catalog.statements import Query, put
 from kappadex.projections.catalog.tables import Tables
 from kappadex.schema.answers import Caller
 from kappadex.schema.entities import EVERYONE, Readers

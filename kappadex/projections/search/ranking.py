@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from kappadex.projections.catalog.cache import load_vector
-from kappadex.projections.catalog.database import VALUES, Query, Row, fetch, find, sliced
 from kappadex.projections.catalog.documents import load_place, row_id, row_of
 from kappadex.projections.catalog.entities import folded_of
 from kappadex.projections.catalog.generations import Generation
+from kappadex.projections.catalog.statements import Query, Row, among, fetch, find, sliced
 from kappadex.projections.catalog.tables import Tables, cache
 from kappadex.projections.catalog.terms import narrowings
 from kappadex.projections.embed.embedder import Vector
@@ -184,16 +184,16 @@ def _hit(chunk: Row, score: float, document: Row) -> Hit:
 def _documents(tables: Tables) -> Query:
     entities, documents = tables.entities, tables.documents.c
     published = documents.content.label("published"), documents.title, documents.metadata
-    return sa.select(entities, *published).where(documents.key == entities.c.key, entities.c.key.in_(VALUES))
+    return sa.select(entities, *published).where(documents.key == entities.c.key, among(entities.c.key))
 
 
 @lru_cache(64)
 def _vectors(tables: Tables) -> Query:
     chunks = tables.chunks.c
-    wanted = chunks.key.in_(VALUES), chunks.published == 1, cache.c.digest == chunks.digest
+    wanted = among(chunks.key), chunks.published == 1, cache.c.digest == chunks.digest
     return sa.select(chunks.row, chunks.key, cache.c.vector).where(*wanted)
 
 
 @lru_cache(64)
 def _chunk_count(tables: Tables) -> Query:
-    return sa.select(sa.func.sum(tables.documents.c.chunks)).where(tables.documents.c.key.in_(VALUES))
+    return sa.select(sa.func.sum(tables.documents.c.chunks)).where(among(tables.documents.c.key))

@@ -2,37 +2,40 @@
 
 import time
 from collections import deque
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from kappadex.projections.build.choosing import load_standings
-from kappadex.projections.catalog.database import Row, count_rows
 from kappadex.projections.catalog.due import Lane, Priority, load_due
 from kappadex.projections.catalog.entities import Folded
 from kappadex.projections.catalog.facts import get_fact
 from kappadex.projections.catalog.generations import accepted_offsets, get_generation
+from kappadex.projections.catalog.statements import Query, Row, count_rows
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
 from kappadex.projections.search.gate import may_know
 from kappadex.schema import limits
 from kappadex.schema.answers import Caller, Write, Writes
 from kappadex.schema.fold import version_of
-from kappadex.schema.positions import Run
+from kappadex.schema.positions import Position, Run
 
-_POLL_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 1.0
+"""A write can also settle while it is still due, as when its reader is revoked."""
 _UNMEASURED_DOCUMENTS_PER_SECOND = 10.0
 
 
 def await_writes(index: Index, runs: list[Run], caller: Caller, wait_seconds: float) -> Writes:
-    """A write to a document that the caller may not read is neither listed nor waited for past its acceptance."""
-    started = time.monotonic()
-    deadline = started + wait_seconds
+    """A write to a document that the caller may not read is not listed, nor waited for long after its acceptance."""
+    deadline = time.monotonic() + wait_seconds
     writes, unread, unsettled = Writes(), deque(runs), list[Row]()
+    watched = _last(runs[-1]) if runs else None  # all have to settle, so it is enough to watch one
     while True:
-        seen, last = index.pulse.count, time.monotonic() >= deadline or index.stop.is_set()
+        if watched:
+            index.lookout.wait(watched, min(_LONGEST_PAUSE_SECONDS, deadline - time.monotonic()))
+        last = time.monotonic() >= deadline or index.stop.is_set()
         with index.catalog.read() as connection:
             tables = get_generation(connection).tables
             more = _read(connection, tables, unread, limits.BATCH_CHANGES - len(unsettled))
@@ -42,33 +45,38 @@ def await_writes(index: Index, runs: list[Run], caller: Caller, wait_seconds: fl
                 if unread:
                     writes.pending.append(Write(state="logged", reason="Some writes are not accepted yet."))
                 return writes
-        if not more:
-            # Many long waits that each looked at every beat would take the time that their writes need.
-            index.stop.wait(
-                min(_LONGEST_PAUSE_SECONDS, (time.monotonic() - started) / 5, deadline - time.monotonic())
-            )
-            index.pulse.wait(seen, min(_POLL_SECONDS, max(0.0, deadline - time.monotonic())))
+            due = load_due(connection, tables, [event.key for event in unsettled[-1:]])
+        watched = next((each.position for each in due.values()), None)
+        if unsettled and not watched:
+            index.stop.wait(min(_LONGEST_PAUSE_SECONDS, deadline - time.monotonic()))
+        elif not (watched or more):
+            watched = _last(unread[0])
+
+
+def _last(run: Run) -> Position:
+    return Position(run.epoch, run.partition, run.end - 1)
 
 
 def _read(connection: Connection, tables: Tables, unread: deque[Run], limit: int) -> list[Row]:
     """Take accepted events off the runs."""
     accepted, rows = accepted_offsets(connection, tables.number) if unread else {}, list[Row]()
-    history, entities = tables.history.c, tables.entities.c
-    columns = history.key, history.rank, history.content, history.outcome, entities.source, entities.entity_id
     for _ in range(len(unread)):
         run = unread.popleft()
         end = min(run.end, accepted.get(run.stream, 0), run.start + limit - len(rows))
         if end > run.start:
-            stream = (
-                history.epoch == run.epoch,
-                history.partition == run.partition,
-                entities.key == history.key,
-            )
-            within = history.offset >= run.start, history.offset < end
-            rows += connection.execute(sa.select(*columns).where(*stream, *within)).all()
+            rows += connection.execute(_events(tables), run._replace(end=end)._asdict()).all()
         if (start := max(run.start, end)) < run.end:
             unread.append(run._replace(start=start))
     return rows
+
+
+@lru_cache(64)
+def _events(tables: Tables) -> Query:
+    history, entities = tables.history.c, tables.entities.c
+    columns = history.key, history.rank, history.content, history.outcome, entities.source, entities.entity_id
+    stream = history.epoch == sa.bindparam("epoch"), history.partition == sa.bindparam("partition")
+    within = history.offset >= sa.bindparam("start"), history.offset < sa.bindparam("end")
+    return sa.select(*columns).where(entities.key == history.key, *stream, *within)
 
 
 def _settle(
