@@ -4,11 +4,11 @@ import argparse
 import json
 import random
 import re
-import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,39 +73,47 @@ def cluster() -> Iterator[dict[str, Any]]:
         }
 
 
-def append(driver: Driver, changes: Iterator[dict[str, Any]]) -> float:
-    """Through the command. Returns its seconds."""
+def write_changes(driver: Driver, changes: Iterator[dict[str, Any]]) -> Path:
     path = driver.folder / "changes.jsonl"
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps({"source": "app"} | change) + "\n" for change in changes)
-    seconds = command(driver, "append", path).seconds
+    return path
+
+
+def append(driver: Driver, changes: Iterator[dict[str, Any]]) -> None:
+    """Through the command."""
+    command(driver, "append", path := write_changes(driver, changes))
     path.unlink()
-    return seconds
 
 
 class Cost:
-    """Of a whole command. Memory is the peak of the process itself, and of its children together."""
+    """Of a whole command: the process itself, and its children together. Memory is the peak."""
 
-    seconds = megabytes = child_megabytes = 0.0
-    output = ""
+    seconds = cpu = child_cpu = megabytes = child_megabytes = 0.0
 
 
 def command(driver: Driver, *words: object) -> Cost:
     cost, started = Cost(), time.perf_counter()
     process = driver.spawn(*words)
-    watched = psutil.Process(process.pid)
-    while process.poll() is None:
-        try:
-            cost.megabytes = max(cost.megabytes, watched.memory_info().rss / 1e6)
-            if time.perf_counter() - started > 1:
-                children = sum(child.memory_info().rss for child in watched.children())
-                cost.child_megabytes = max(cost.child_megabytes, children / 1e6)
-            process.wait(0.2)
-        except (psutil.Error, subprocess.TimeoutExpired):
-            pass
-    cost.seconds, cost.output = time.perf_counter() - started, process.output.read_text()
+    watched, child_cpu, ended = psutil.Process(process.pid), {}, threading.Event()
+
+    def sample() -> None:
+        while not ended.wait(0.2):
+            with suppress(psutil.Error):
+                cost.cpu = sum(watched.cpu_times()[:2])
+                cost.megabytes = max(cost.megabytes, watched.memory_info().rss / 1e6)
+                if time.perf_counter() - started > 1:
+                    children = watched.children()
+                    child_cpu.update({child.pid: sum(child.cpu_times()[:2]) for child in children})
+                    megabytes = sum(child.memory_info().rss for child in children) / 1e6
+                    cost.child_megabytes = max(cost.child_megabytes, megabytes)
+
+    threading.Thread(target=sample, daemon=True).start()
+    process.wait()
+    ended.set()
+    cost.seconds, cost.child_cpu = time.perf_counter() - started, sum(child_cpu.values())
     if process.returncode:
-        raise SystemExit(f"kappadex {words} failed:\n{cost.output}")
+        raise SystemExit(f"kappadex {words} failed:\n{process.output.read_text()}")
     return cost
 
 

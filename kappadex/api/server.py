@@ -10,7 +10,7 @@ from kappadex.projections.index import Index
 from kappadex.schema.errors import Refused
 from kappadex.service.keys import admin_secret, new_secret
 from kappadex.service.loops import start
-from kappadex.service.ownership import Owner, announce
+from kappadex.service.ownership import Owner, announce, digest_settings
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -28,10 +28,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def serve(index: Index, listener: socket.socket) -> Iterator[Owner]:
+def serve(index: Index, listener: socket.socket, *, standing: bool = False) -> Iterator[Owner]:
     """The application loads when the first request knocks, so a command that gets none does not pay for it."""
     host, port = listener.getsockname()[:2]
-    owner = Owner(_LOOPBACK.get(host, host), port, new_secret(), os.getpid())
+    digest = digest_settings(index.settings) if standing else None
+    owner = Owner(_LOOPBACK.get(host, host), port, new_secret(), os.getpid(), digest)
     secrets = [admin_secret(index.settings), owner.key]
     waker, woken = socket.socketpair()
 

@@ -1,6 +1,7 @@
 """The entry point. Imports only the command that was asked for, so that each starts quickly."""
 
 import errno
+import gc
 import os
 import pkgutil
 import signal
@@ -11,6 +12,7 @@ from kappadex.cli.parser import parse
 from kappadex.cli.text import json_line, plain
 from kappadex.cli.usage import Usage
 from kappadex.schema.errors import KappadexError, Stopped
+from kappadex.schema.limits import YOUNG_OBJECTS
 
 _NEXT_STEPS = {
     errno.ENOENT: "Check the path.",
@@ -22,7 +24,9 @@ _NEXT_STEPS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(YOUNG_OBJECTS)
     code = run(arguments)
+    gc.freeze()  # or Python would look for cycles among all its modules on the way out
     for number in signal.SIGINT, signal.SIGTERM:  # the work is over, and Python's exit has no handler
         signal.signal(number, signal.SIG_DFL)
     sys.exit(code)

@@ -82,6 +82,10 @@ class Meter:
             self._logged = label, done, left
         self._shown_at = now
 
+    @property
+    def active(self) -> bool:
+        return bool(self._label)
+
     def clear(self) -> None:
         if self._terminal and self._label:
             print(_CLEAR, end="", file=sys.stderr, flush=True)
@@ -95,7 +99,8 @@ def showing_progress(index: Index) -> Iterator[None]:
 
     def follow() -> None:
         took = 0.0
-        while not ended.wait(min(5, max(0.5, 100 * took))):  # counting a large backlog takes a while
+        # Counting a large backlog takes a while.
+        while not ended.wait(min(5, max(0.5 if meter.active else 1.5, 100 * took))):
             started = time.monotonic()
             with suppress(KappadexError):
                 _update(index, meter)

@@ -70,7 +70,8 @@ def _standing(settings: Settings, roles: Sequence[str], process: int) -> int:
         index = indexer.index
         _stop_on_signals(index)
         if "api" in roles:
-            owner = stack.enter_context(serve(index, listen(settings.api.host, settings.api.port)))
+            listener = listen(settings.api.host, settings.api.port)
+            owner = stack.enter_context(serve(index, listener, standing=True))
             socket.create_connection((owner.host, owner.port)).close()  # loads the application now
             logger.info("Serving http://%s:%d. Stop with Ctrl-C.", owner.host, owner.port)
         if "index" in roles:

@@ -15,16 +15,17 @@ from typing import TYPE_CHECKING, Any
 from kappadex.cli.text import plain
 from kappadex.cli.usage import Usage
 from kappadex.cli.views import Result
-from kappadex.schema.errors import BadInput, Outage, error_from
+from kappadex.schema.errors import BadInput, KappadexError, Outage, error_from
 from kappadex.schema.settings import Settings
 from kappadex.service.operations import OPERATIONS, Needs, Operation
-from kappadex.service.ownership import Owned, Owner, find_owner
+from kappadex.service.ownership import Owned, Owner, digest_settings, find_owner
 
 if TYPE_CHECKING:
     from kappadex.projections.index import Index
 
 _OWNER_SECONDS = 60
 _QUIET_SECONDS = 5
+_STATUS_SECONDS = 0.5
 
 
 def call(settings: Settings, name: str, request: dict[str, Any]) -> Result:
@@ -32,6 +33,8 @@ def call(settings: Settings, name: str, request: dict[str, Any]) -> Result:
     if name in ("revert", "erase"):
         with suppress(KeyError, OSError):
             request = {"actor": getpass.getuser()} | request
+    if name == "status" and (result := _status_of_owner(settings)):
+        return result
     note_at = time.monotonic() + _QUIET_SECONDS
     while True:
         owner = find_owner(settings) if operation.needs in ("vectors", "flows") else None
@@ -87,6 +90,15 @@ def session(settings: Settings, needs: Needs) -> Iterator[Index]:
         yield index
 
 
+def _status_of_owner(settings: Settings) -> Result | None:
+    """It spares loading the catalog's libraries. A process that is slow or stuck is not waited for."""
+    owner = find_owner(settings)
+    if owner and owner.settings == digest_settings(settings):
+        with suppress(KappadexError):
+            return _call_owner(settings, owner, OPERATIONS["status"], {}, _STATUS_SECONDS)
+    return None
+
+
 def _note_pending(index: Index) -> None:
     from kappadex.projections.catalog.due import queues
 
@@ -126,11 +138,15 @@ def _call_here(settings: Settings, operation: Operation, request: dict[str, Any]
 
 
 def _call_owner(
-    settings: Settings, owner: Owner, operation: Operation, request: dict[str, Any]
+    settings: Settings,
+    owner: Owner,
+    operation: Operation,
+    request: dict[str, Any],
+    seconds: float | None = None,
 ) -> Result | None:
     """None if the owner is gone."""
     headers = {"Authorization": f"Bearer {owner.key}", "Content-Type": "application/json"}
-    with closing(http.client.HTTPConnection(owner.host, owner.port)) as connection:
+    with closing(http.client.HTTPConnection(owner.host, owner.port, seconds)) as connection:
         try:
             connection.connect()
         except OSError:

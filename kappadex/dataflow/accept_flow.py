@@ -25,7 +25,9 @@ from kappadex.projections.index import Index
 T = TypeVar("T")
 
 _OVERLAP_EVENTS = 5000
-_IDLE_SECONDS = 0.1
+_IDLE_SECONDS = 0.05, 0.3
+"""Before a lull, and in one."""
+_LULL_SECONDS = 3
 _CLUSTER_IDLE_SECONDS = 0.04
 
 
@@ -38,7 +40,7 @@ def accept_flow(
 ) -> Dataflow:
     """Ends when `ended` says so. What cannot be mended by trying again goes to `fail`."""
     window_seconds = index.settings.index.coalesce_seconds
-    follower, read_at = Follower(index, share), 0.0
+    follower, read_at = Follower(index, share), time.monotonic()
     committer = ThreadPoolExecutor(1, "accept")
     committed = committer.submit(list[None])
     troubled = {"log", "decode", "accept"}
@@ -67,9 +69,12 @@ def accept_flow(
     def poll() -> list[Delivery]:
         nonlocal read_at
         # A blocked source holds up the timers of the step behind it, and what other processes send to it.
-        soon = time.monotonic() - read_at < 2 * window_seconds
-        idle_seconds = _IDLE_SECONDS if share.slots == 1 else _CLUSTER_IDLE_SECONDS
-        deliveries = persist("log", lambda: follower.poll(0.005 if soon else idle_seconds))
+        quiet_seconds = time.monotonic() - read_at
+        idle_seconds = (
+            _IDLE_SECONDS[quiet_seconds > _LULL_SECONDS] if share.slots == 1 else _CLUSTER_IDLE_SECONDS
+        )
+        timeout_seconds = 0.005 if quiet_seconds < 2 * window_seconds else idle_seconds
+        deliveries = persist("log", lambda: follower.poll(timeout_seconds))
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 

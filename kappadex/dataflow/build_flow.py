@@ -66,7 +66,7 @@ def build_flow(
 
     flow = Dataflow("build")
     items = op.input("due", flow, PollSource(pull, lambda: ended() and not scheduler.busy, close))
-    items = op.flat_map("prepare", items, step(partial(prepare, index), lambda batch: batch.kind == "slow"))
+    items = op.flat_map("prepare", items, step(partial(prepare, index), lambda batch: batch.large))
     items = op.flat_map("split", items, lambda batch: scheduler.split(batch) if batch else [None])
     items = op.flat_map("embed", items, step(embedding.embed, lambda b: any(p.unembedded for p in b.plans)))
     items = op.flat_map(

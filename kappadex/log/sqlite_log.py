@@ -23,7 +23,9 @@ from kappadex.schema.events import Event, encode_event
 from kappadex.schema.formats import FORMAT, check_format
 from kappadex.schema.positions import Offsets, Position, Stream
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.02, 0.1
+"""For the appends of other processes. This one's wake its readers."""
+_IDLE_AFTER_SECONDS = 2
 _BUSY_SECONDS = 30
 _ROWS_AN_INSERT = 256
 _TABLES = (
@@ -153,6 +155,7 @@ class _Reader:
     def __init__(self, log: SqliteLog, offsets: Offsets) -> None:
         self._log = log
         self._offsets = dict(offsets)
+        self._read_at = time.monotonic()
         with log._errors():
             self._db = log._connect()
 
@@ -167,12 +170,14 @@ class _Reader:
                 left = deadline - time.monotonic()
                 if due or left <= 0:
                     break
+                idle = time.monotonic() - self._read_at > _IDLE_AFTER_SECONDS
                 with log._appended:
                     if log._appends == appends:
-                        log._appended.wait(min(left, _POLL_SECONDS))
+                        log._appended.wait(min(left, _IDLE_POLL_SECONDS if idle else _POLL_SECONDS))
             due = due[:limit]
             pages = [self._page(stream, ends[stream.partition], limit // len(due)) for stream in due]
         for page in pages:
+            self._read_at = time.monotonic()
             del self._offsets[page.stream]  # To the back of the queue.
             self._offsets[page.stream] = page.end
         return pages

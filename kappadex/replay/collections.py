@@ -82,7 +82,11 @@ def probe(index: Index, generation: Generation) -> None:
         with index.catalog.read() as connection:
             published = rows_query(generation.tables).where(generation.tables.chunks.c.published == 1)
             first = connection.execute(published.limit(1)).first()
-        if first and is_sound(first.vector, None) and not collection.query(load_vector(first.vector), 1):
+        if (
+            first
+            and is_sound(first.vector, None)
+            and not collection.query(load_vector(first.vector), 1, search=False)
+        ):
             raise Damaged("It finds nothing.")
         count = collection.count()
         if count < min(generation.chunks, index.generation(generation.number).chunks):

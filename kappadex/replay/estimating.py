@@ -3,7 +3,7 @@
 import time
 
 from kappadex.log.payloads import fetch_payload
-from kappadex.projections.build.preparing import cut
+from kappadex.projections.build.cutting import Cutter
 from kappadex.projections.build.work import Piece
 from kappadex.projections.catalog.entities import present_entities
 from kappadex.projections.catalog.statements import find
@@ -24,41 +24,41 @@ def estimate_rebuild(index: Index) -> Estimate:
     """Chunks every document, and times the model on a few of the chunks that it would embed."""
     await_accepted(index, None, index.ends())
     spec, started = resolve_spec(index), time.monotonic()
-    estimate, embedder = Estimate(spec=spec), index.embedder(spec)
+    estimate, embedder, cutter = Estimate(spec=spec), index.embedder(spec), Cutter(index, spec)
     new: set[bytes] = set()
-    timed: list[str] = []
+    timed: list[Piece] = []
     for entity, fold in present_entities(index.catalog):
         if index.stop.is_set():
             raise Stopped
         try:
             payload = fetch_payload(index.store, entity.key, payload_ref_of(fold.content))
-            pieces = cut(index, spec, entity.key, payload).pieces
+            pieces = cutter.cut(entity.key, payload).pieces
         except (BadDocument, Damaged):
             estimate.failed += 1
             continue
-        texts = _unembedded(index, pieces, new)
-        timed += texts[: _TIMED_CHUNKS - len(timed)]
+        unembedded = _unembedded(index, pieces, new)
+        timed += unembedded[: _TIMED_CHUNKS - len(timed)]
         estimate.documents += 1
         estimate.chunks += len(pieces)
-        estimate.tokens_to_embed += sum(embedder.tokenizer.count(texts)) if texts else 0
+        estimate.tokens_to_embed += sum(piece.tokens for piece in unembedded)
     estimate.chunks_to_embed, estimate.cache_hits = len(new), estimate.chunks - len(new)
     seconds = time.monotonic() - started + estimate.chunks / _ROWS_PER_SECOND
     if timed:
         started = time.monotonic()
-        embedder.embed_passages(timed)
+        embedder.embed_passages([piece.text.decode() for piece in timed])
         seconds += (
             (time.monotonic() - started)
             * estimate.tokens_to_embed
-            / max(1, sum(embedder.tokenizer.count(timed)))
+            / max(1, sum(piece.tokens for piece in timed))
         )
     estimate.estimated_seconds = round(seconds, 1)
     return estimate
 
 
-def _unembedded(index: Index, pieces: list[Piece], new: set[bytes]) -> list[str]:
-    texts = {piece.digest: piece.text for piece in pieces if piece.digest not in new}
-    with index.catalog.read() as connection:
-        for (digest,) in find(connection, cache.c.digest, list(texts), "digest"):
-            del texts[digest]
-    new.update(texts)
-    return [text.decode() for text in texts.values()]
+def _unembedded(index: Index, pieces: list[Piece], new: set[bytes]) -> list[Piece]:
+    wanted = {piece.digest: piece for piece in pieces if piece.digest not in new}
+    with index.catalog.glance() as connection:
+        for (digest,) in find(connection, cache.c.digest, list(wanted), "digest"):
+            del wanted[digest]
+    new.update(wanted)
+    return list(wanted.values())

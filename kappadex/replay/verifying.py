@@ -3,7 +3,8 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from kappadex.log.mirror_repair import repair_mirror
 from kappadex.log.replay_reader import open_replay
 from kappadex.projections.catalog.cache import digest_of
 from kappadex.projections.catalog.documents import row_id, row_of
-from kappadex.projections.catalog.generations import Generation, accepted_offsets
+from kappadex.projections.catalog.generations import Generation, accepted_offsets, get_generation
 from kappadex.projections.catalog.statements import Row, count_rows, find, sliced
 from kappadex.projections.catalog.tables import parked_events
 from kappadex.projections.index import Index
@@ -66,7 +67,8 @@ def _check(index: Index, number: int, sample: int, gently: bool) -> tuple[Verifi
             if name is not None:
                 collection = index.vectors.collection(name)
                 _check_rows(index, generation, collection, report, repairs, sample, gently)
-                _check_orphans(index, generation, collection, report, repairs)
+                if not (report.passed and _holds_no_more(index, generation, collection)):
+                    _check_orphans(index, generation, collection, report, repairs)
             elif generation.chunks:
                 raise Damaged("The generation has no sound collection.")
         except (Damaged, Outage) as error:
@@ -124,23 +126,14 @@ def _check_rows(
     sample: int,
     gently: bool,
 ) -> None:
-    chunks, after, unfound = generation.tables.chunks.c, 0, []
-    # Only the rows that exist now, or steady writes would keep it going for ever.
-    existing = chunks.published == 1, chunks.row < generation.next_row
-    published = rows_query(generation.tables).where(*existing).limit(PAGE_ROWS)
-    while not index.stop.is_set():
-        started = time.monotonic()
-        with index.catalog.read() as connection:
-            rows = connection.execute(published.where(chunks.row > after)).all()
-        if not rows:
-            break
-        held = {row.id: row for row in collection.get([row_id(row.chunk_id, row.row) for row in rows])}
+    chunks, unfound = generation.tables.chunks.c, []
+    for rows, held in _pages(index, generation, collection, gently):
         faults = _faults(generation, rows, held)
         for row in rows:
             if row.row not in faults and random.random() * generation.chunks < sample:
                 report.sampled += 1
                 wanted = chroma_row(row)
-                nearest = collection.query(wanted.vector, FIRST_CANDIDATES)
+                nearest = collection.query(wanted.vector, FIRST_CANDIDATES, search=False)
                 # Copies of one text share a vector, so any of them will do.
                 if not nearest or nearest[0][1] < 0.9999:
                     faults[row.row] = "unfound"
@@ -157,10 +150,6 @@ def _check_rows(
             else:
                 repairs.rows.append(row.row)
                 repairs.refill |= kind == "dimension"
-        after = rows[-1].row
-        index.stop.wait(4 * (time.monotonic() - started) if gently else 0)
-    else:
-        raise Stopped
     report.unfound = len(unfound)
     if generation.chunks < FIRST_CANDIDATES:
         return  # a search notices the gap in so small a collection, and scores exactly
@@ -168,6 +157,29 @@ def _check_rows(
         repairs.refill = True
         for detail in unfound:
             report.add("unfound", detail)
+
+
+def _pages(
+    index: Index, generation: Generation, collection: chroma.Collection, gently: bool
+) -> Iterator[tuple[Sequence[Row], dict[str, chroma.Row]]]:
+    """The published rows, and what Chroma holds for them. It fetches a page while the last is checked."""
+    chunks = generation.tables.chunks.c
+    # Only the rows that exist now, or steady writes would keep it going for ever.
+    existing = chunks.published == 1, chunks.row < generation.next_row
+    published = rows_query(generation.tables).where(*existing).limit(PAGE_ROWS)
+
+    def fetch(after: int) -> tuple[Sequence[Row], dict[str, chroma.Row]]:
+        with index.catalog.glance() as connection:
+            rows = connection.execute(published.where(chunks.row > after)).all()
+        return rows, {row.id: row for row in collection.get([row_id(row.chunk_id, row.row) for row in rows])}
+
+    with ThreadPoolExecutor(1, "verify") as thread:
+        coming, started = thread.submit(fetch, 0), time.monotonic()
+        while (page := coming.result())[0]:
+            if index.stop.wait(4 * (time.monotonic() - started) if gently else 0):
+                raise Stopped
+            coming, started = thread.submit(fetch, page[0][-1].row), time.monotonic()
+            yield page
 
 
 def _faults(generation: Generation, rows: Sequence[Row], held: dict[str, chroma.Row]) -> dict[int, str]:
@@ -188,6 +200,15 @@ def _faults(generation: Generation, rows: Sequence[Row], held: dict[str, chroma.
         elif not np.dot(wanted.vector, found.vector) > 0.9999:
             faults[row.row] = "vector"
     return faults
+
+
+def _holds_no_more(index: Index, generation: Generation, collection: chroma.Collection) -> bool:
+    """Where every chunk was found and nothing has changed since, a count spares listing all the ids."""
+    if collection.count() != generation.chunks:
+        return False
+    with index.catalog.read() as connection:
+        unchanged = get_generation(connection, generation.number) == generation
+        return unchanged and count_rows(connection, generation.tables.chunks) == generation.chunks
 
 
 def _check_orphans(

@@ -135,5 +135,5 @@ def _upkeep(index: Index, start_offsets: Offsets, standing: bool, term: Term) ->
 
     if term.lease.share.slot == 0:
         scope = Scope(index, term.ended, before_write=term.lease.check)
-        for thread in start_upkeep(scope, term.lease.share, start_offsets, term.ended, standing=standing):
+        for thread in start_upkeep(scope, start_offsets, term.ended, standing=standing):
             thread.join()

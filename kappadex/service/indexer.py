@@ -17,6 +17,7 @@ from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted, await_built
 from kappadex.replay.source_state import flush_mirror
 from kappadex.schema.errors import BadInput, KappadexError, Outage
+from kappadex.schema.limits import YOUNG_OBJECTS
 from kappadex.schema.reports import Status
 from kappadex.schema.settings import Settings
 from kappadex.schema.settings.storage import SQLITE
@@ -29,8 +30,6 @@ from kappadex.service.status import read_status
 logger = logging.getLogger(__name__)
 
 _OWNER_SECONDS = 10
-_YOUNG_OBJECTS = 200_000
-"""Batches hold many short-lived objects and no cycles, which the default would scan again and again."""
 _SWITCH_SECONDS = 0.0005
 """SQLite gives up the GIL at every row. With Python's 5 ms, a busy thread would slow a revocation a hundredfold."""
 
@@ -60,7 +59,7 @@ class Indexer:
         Only a standing one is a `process` among [index] processes.
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.set_threshold(_YOUNG_OBJECTS)
+        gc.set_threshold(YOUNG_OBJECTS)
         needs_chroma = not {"index", "accept", "api"}.isdisjoint(roles)
         seat = _seat(settings, process) if standing else Seat()
         with (

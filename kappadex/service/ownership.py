@@ -24,6 +24,12 @@ class Owner(NamedTuple):
     key: str
     """An admin key that lasts as long as the process."""
     pid: int
+    settings: str | None = None
+    """The digest of a standing process's settings. Its `status` is that of a command with the same."""
+
+
+def digest_settings(settings: Settings) -> str:
+    return hashlib.sha256(repr(settings).encode(errors="backslashreplace")).hexdigest()
 
 
 @contextmanager

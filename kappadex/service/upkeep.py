@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from kappadex.projections.catalog.cache import prune_cache
-from kappadex.projections.catalog.due import Share, oldest_change
+from kappadex.projections.catalog.due import oldest_change
 from kappadex.projections.catalog.facts import PROBLEM, get_fact, get_facts, set_fact
 from kappadex.projections.catalog.generations import (
     Generation,
@@ -29,11 +29,12 @@ from kappadex.service.checks import record_check
 from kappadex.service.loops import repeat, start
 
 _PROBE_SECONDS = 60
+_SCHEDULE_SECONDS = 2
 _FIRST_DOCUMENTS_SECONDS = 10
 
 
 def start_upkeep(
-    index: Index, share: Share, start_offsets: Offsets, ended: threading.Event, *, standing: bool
+    index: Index, start_offsets: Offsets, ended: threading.Event, *, standing: bool
 ) -> list[threading.Thread]:
     def get_ready() -> None:
         probe(index, index.generation())
@@ -42,18 +43,21 @@ def start_upkeep(
 
     def collections() -> None:
         repeat(index, "collections", get_ready, None, ended)
-        if share.slot == 0:
-            repeat(index, "collections", _Collections(index), 1, ended)
+        repeat(index, "collections", _Collections(index), 1, ended)
 
     def replays() -> None:
         repeat(index, "spec", partial(_give_first_spec, index, ended), None, ended)
         repeat(index, "replay", partial(_clear_leftovers, index), None, ended)
         if standing:
-            repeat(index, "replay", partial(_scheduled, index), 2, ended)
+            repeat(index, "replay", partial(_scheduled, index), _SCHEDULE_SECONDS, ended)
         else:
             repeat(index, "replay", partial(_prune_when_due, index), None, ended)
 
-    return [start("collections", collections), *([start("replays", replays)] if share.slot == 0 else [])]
+    threads = [start("collections", collections), start("replays", replays)]
+    if standing:  # a thread of its own, since it takes its time
+        checks = partial(repeat, index, "verify", partial(_verify_when_due, index), _SCHEDULE_SECONDS, ended)
+        threads.append(start("verify", checks))
+    return threads
 
 
 def sweep_all(index: Index, grace_seconds: float) -> None:
@@ -162,15 +166,16 @@ def _scheduled(index: Index) -> None:
     for generation in generations:
         if generation.record.state == "building" and generation.record.following:
             finish_rebuild(index, generation.number)
-    with index.catalog.read() as connection:
-        live, last = get_generation(connection), get_fact(connection, "check/verify")
-    if (
-        time.time() - (last["at"] if last else live.record.created_at)
-        > index.settings.index.verify_hours * 3600
-    ):
-        record_check(index, "verify", verify(index, live.number, repair=True, gently=True))
     _prune_when_due(index)
     _clear_leftovers(index)
+
+
+def _verify_when_due(index: Index) -> None:
+    with index.catalog.read() as connection:
+        live, last = get_generation(connection), get_fact(connection, "check/verify")
+    age = time.time() - (last["at"] if last else live.record.created_at)
+    if age > index.settings.index.verify_hours * 3600 and index.ready.is_set():
+        record_check(index, "verify", verify(index, live.number, repair=True, gently=True))
 
 
 def _prune_when_due(index: Index) -> None:

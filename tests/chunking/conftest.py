@@ -4,7 +4,7 @@ from tokenizers import Tokenizer
 
 from kappadex.projections.embed.factory import open_embedder, resolve_embedder
 from kappadex.projections.embed.tokens import estimating_tokenizer
-from kappadex.projections.embed.vocabulary import ModelTokenizer
+from kappadex.projections.embed.vocabulary import open_tokenizer
 from kappadex.schema.settings.embedder import EmbedderSettings
 
 MODELS = {
@@ -23,7 +23,7 @@ def words():
 @pytest.fixture(scope="session", params=["hash", "estimate", *MODELS])
 def tokenizer(request, words):
     if request.param in MODELS:
-        return ModelTokenizer(
+        return open_tokenizer(
             Tokenizer.from_file(hf_hub_download(MODELS[request.param], "tokenizer.json")), ""
         )
     return words if request.param == "hash" else estimating_tokenizer("passage: ")

@@ -3,6 +3,7 @@
 import os
 import platform  # noqa: F401  watchfiles imports it late, when an unprivileged user may be unable to
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,6 +34,7 @@ class Docs:
         return configure(self.capture, **{"type": "folder", "path": self.path} | keys)
 
     def sync(self, **keys):
+        time.sleep(0.021)  # a file that was changed within the clock's tick is read again by the next scan
         return sync(self.capture, self.source(**keys))
 
     def texts(self):

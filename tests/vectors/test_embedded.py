@@ -122,6 +122,9 @@ def test_a_small_collection_saves_often_and_a_grown_one_seldom(vectors, director
     vectors.release("g1-0")
     last = make_rows(100, "c")
     assert not saves(last)
+    huge = make_rows(1000, "longer id " * 1000)
+    assert saves(huge)
+    assert not saves(make_rows(1100, "d"))
     rows = [*ROWS, *large, *last]
     assert [nearest(collection, row) for row in rows] == ids_of(rows)
 

@@ -13,7 +13,7 @@ class Line:
     """Callers that queue one after another, and note their names when their turn comes."""
 
     def __init__(self, pool):
-        self.pool, self.turns, self.now, self.served = pool, Turns(0.4), 0.0, []
+        self.pool, self.turns, self.now, self.served = pool, Turns(0.4, 2.0), 0.0, []
 
     def join(self, name):
         def take():
@@ -62,7 +62,7 @@ def test_slices_are_short_only_while_searches_arrive(line):
 
     with line.turns.read(search=False):
         pass
-    assert slice_seconds() == 0.4
+    assert slice_seconds() == 2.0
     with line.turns.read(search=True):
         pass
     assert slice_seconds() == SHORT_SLICE_SECONDS

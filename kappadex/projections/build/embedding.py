@@ -83,14 +83,13 @@ class Embedding:
         missing = [item for digest, item in wanted.items() if digest not in cached]
         if not missing:
             return outcomes
-        embedder, texts = self._index.embedder(spec), [piece.text.decode() for _, piece in missing]
-        results = zip(missing, embedder.embed_passages(texts), embedder.tokenizer.count(texts), strict=True)
+        results = self._index.embedder(spec).embed_passages([piece.text.decode() for _, piece in missing])
         entries = {}
-        for (plan, piece), result, tokens in results:
+        for (plan, piece), result in zip(missing, results, strict=True):
             if isinstance(result, BadDocument):
                 outcomes[piece.digest] = result
             else:
-                entries[piece.digest] = Entry(plan.key, tokens, result)
+                entries[piece.digest] = Entry(plan.key, piece.tokens, result)
         instruments.count_vectors(
             cached=False, chunks=len(entries), tokens=sum(e.tokens for e in entries.values())
         )

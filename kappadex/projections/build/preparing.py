@@ -1,27 +1,17 @@
 """Fetches, extracts and chunks due documents, and finds what of them is new."""
 
-import hashlib
-from collections import Counter
-from typing import NamedTuple
-
-import orjson
-
-from kappadex.log.payloads import Payload, fetch_payload
+from kappadex.log.payloads import fetch_payload
 from kappadex.projections.build.choosing import choose_content, load_standings
-from kappadex.projections.build.work import Batch, Piece, Plan
-from kappadex.projections.catalog.cache import digest_of
-from kappadex.projections.catalog.documents import dump_place, load_stored
+from kappadex.projections.build.cutting import Cutter
+from kappadex.projections.build.work import Batch, Plan
+from kappadex.projections.catalog.documents import load_stored
 from kappadex.projections.catalog.due import Lane
 from kappadex.projections.catalog.statements import find
 from kappadex.projections.catalog.tables import cache
-from kappadex.projections.embed.language import check_readable
 from kappadex.projections.index import Index
-from kappadex.schema.errors import BadDocument, Damaged, KappadexError
+from kappadex.schema.errors import BadDocument, Damaged
 from kappadex.schema.fold import payload_ref_of
-from kappadex.schema.specs import Spec
 from kappadex.telemetry import instruments
-
-_QUICK_BYTES = 256 * 1024
 
 
 def prepare(index: Index, batch: Batch) -> None:
@@ -32,11 +22,11 @@ def prepare(index: Index, batch: Batch) -> None:
         contents = {
             key: choose_content(connection, tables, key, standing) for key, standing in standings.items()
         }
-    plans, pieces = [], 0
+    plans, pieces, cutter = [], 0, Cutter(index, batch.spec)
     for due in batch.due:
         plan = Plan(due, *standings[due.key].entity, contents[due.key])
         if plan.content is not None:
-            _draft(index, batch, plan, plan.content)
+            _draft(index, batch, cutter, plan, plan.content)
         plans.append(plan)
         pieces += len(plan.pieces)
         if pieces >= batch.room or index.stop.is_set():
@@ -45,48 +35,17 @@ def prepare(index: Index, batch: Batch) -> None:
     batch.plans = plans
 
 
-class Cut(NamedTuple):
-    title: bytes
-    metadata: bytes
-    pieces: list[Piece]
-
-
-def cut(index: Index, spec: Spec, key: str, payload: Payload) -> Cut:
-    """Raises BadDocument with the reason."""
-    extractor, chunker = index.extractor(spec), index.chunker(spec)
-    try:
-        extracted = extractor.extract(payload.content, payload.media_type)
-        check_readable(spec.embedder, extracted.text)
-        chunks = chunker(extracted)
-        title, metadata = orjson.dumps(extracted.title), orjson.dumps(extracted.metadata | payload.metadata)
-    except KappadexError:
-        raise
-    except Exception as error:  # a fault that one document sets off must not stop the others
-        raise BadDocument(f"Extraction or chunking raised {type(error).__name__}.") from error
-    fingerprint, seen, pieces = spec.embedder.fingerprint, Counter[bytes](), []
-    for chunk in chunks:
-        text = chunk.text.encode()
-        digest = digest_of(fingerprint, text)
-        seen[digest] += 1
-        chunk_id = hashlib.sha256(f"{key}{seen[digest]}:".encode() + text).hexdigest()[:24]
-        pieces.append(
-            Piece(chunk_id, digest, chunk.start, chunk.end, dump_place(chunk.headings, chunk.page), text)
-        )
-    return Cut(title, metadata, pieces)
-
-
-def _draft(index: Index, batch: Batch, plan: Plan, content: str) -> None:
+def _draft(index: Index, batch: Batch, cutter: Cutter, plan: Plan, content: str) -> None:
     try:
         payload = fetch_payload(index.store, plan.key, payload_ref_of(content))
     except Damaged as error:
         plan.failure = str(error)
         return
-    quick = len(payload.content) <= _QUICK_BYTES and index.extractor(batch.spec).is_quick(payload.media_type)
-    if not quick and batch.kind != "slow":
+    if batch.kind != "slow" and not cutter.is_quick(payload):
         plan.lane = Lane.SLOW
         return
     try:
-        plan.title, plan.metadata, plan.pieces = cut(index, batch.spec, plan.key, payload)
+        plan.title, plan.metadata, plan.pieces = cutter.cut(plan.key, payload)
     except BadDocument as error:
         plan.failure = str(error)
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from kappadex.projections.backoff import Backoff
 from kappadex.projections.build.embedding import Embedding, problem_name
-from kappadex.projections.build.work import Batch
+from kappadex.projections.build.work import USUAL_PIECES, Batch
 from kappadex.projections.catalog.due import Due, Lane, Priority, Share, has_backlog, oldest_due, queues
 from kappadex.projections.catalog.facts import set_fact
 from kappadex.projections.catalog.generations import Generation, accepted_offsets, list_generations
@@ -17,13 +17,14 @@ from kappadex.projections.index import Index
 from kappadex.schema.positions import Offsets, lag, load_offsets
 
 _AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 1}
-_ENTITIES = {"fresh": 64, "bulk": 384, "slow": 1}
-_PIECES = 384
-_RISING_PIECES = (48, 144)
-"""The first bulk batches into an empty flow are small, so that the steps further on have work soon."""
+_ENTITIES = {"fresh": 64, "bulk": 1024, "slow": 1}
+_MOST_PIECES = 960
+_RISING_PIECES = 48, 144, 256
 _GENTLE_PIECES, _GENTLE_PAUSE_SECONDS = 16, 0.12
 _RATE_SECONDS = 2.0
-_IDLE_SECONDS, _CLUSTER_IDLE_SECONDS = 0.25, 0.05
+_IDLE_SECONDS, _CLUSTER_IDLE_SECONDS = 0.2, 0.05
+_DONE_SECONDS = 1.0
+"""With nothing due, only a command in another process could bring work without a beat."""
 
 Queue = tuple[Lane, Priority]
 
@@ -63,8 +64,12 @@ class Scheduler:
 
     def pull(self) -> Batch | None:
         with self._index.catalog.glance() as connection:
-            ready = [each for each in list_generations(connection).values() if self._ready(connection, each)]
+            following = [each for each in list_generations(connection).values() if each.record.following]
+            self._begun &= {each.number for each in following}
+            ready = [each for each in following if self._ready(connection, each)]
             waiting = {generation.number: queues(connection, generation.tables) for generation in ready}
+            if self._share.slots == 1 and len(ready) == len(following) and not any(waiting.values()):
+                self._pull_at = time.monotonic() + _DONE_SECONDS
             # Live work goes first, but a rebuild always has a batch under way, so that it ends.
             building = {batch.generation.number for batch in self._under_way}
             ready.sort(key=lambda each: 1 if each.live else 2 if each.number in building else 0)
@@ -112,8 +117,7 @@ class Scheduler:
 
     def _ready(self, connection: Connection, generation: Generation) -> bool:
         record, number = generation.record, generation.number
-        if not record.following or record.spec is None:
-            self._begun.discard(number)
+        if record.spec is None:
             return False
         if number not in self._begun:
             accepted = accepted_offsets(connection, number)
@@ -149,9 +153,8 @@ class Scheduler:
         taken = {
             due.key for b in self._under_way if b.generation.number == generation.number for due in b.due
         }
-        pieces = _GENTLE_PIECES if gently else _PIECES
-        if kind == "bulk" and not gently and not remote and len(same_kind) < len(_RISING_PIECES):
-            pieces = _RISING_PIECES[len(same_kind)]
+        pieces = _bulk_pieces(same_kind) if kind == "bulk" and not remote else USUAL_PIECES
+        pieces = _GENTLE_PIECES if gently else pieces
         size = min(pieces, _ENTITIES[kind])
         found: list[Due] = []
         for queue in waiting:
@@ -164,6 +167,12 @@ class Scheduler:
         if gently:
             self._pull_at = self._bulk_at = time.monotonic() + _GENTLE_PAUSE_SECONDS
         return Batch(generation, generation.record.spec, found[:size], pieces, kind, may_embed, time.time())
+
+
+def _bulk_pieces(under_way: list[Batch]) -> int:
+    """Small in an empty flow, so that the later steps have work soon. Large where Chroma is behind: it likes that."""
+    queued = sum(batch.room for batch in under_way if batch.writing)
+    return min(_MOST_PIECES, max(2 * queued, _RISING_PIECES[min(len(under_way), len(_RISING_PIECES) - 1)]))
 
 
 def _kind(generation: Generation, lane: Lane, priority: Priority) -> str:

@@ -7,6 +7,8 @@ from kappadex.projections.catalog.due import Due, Lane
 from kappadex.projections.catalog.generations import Generation
 from kappadex.schema.specs import Spec
 
+USUAL_PIECES = 384
+
 
 class Piece(NamedTuple):
     """A chunk, as the catalog will keep it."""
@@ -17,6 +19,7 @@ class Piece(NamedTuple):
     end: int
     place: bytes
     text: bytes
+    tokens: int
 
 
 @dataclass
@@ -60,8 +63,14 @@ class Batch:
     may_embed: bool
     started_at: float
     plans: list[Plan] = field(default_factory=list)
+    writing: bool = False
     error: Exception | None = None
     """Why the batch as a whole failed. Its entities stay due."""
+
+    @property
+    def large(self) -> bool:
+        """Whether a fresh write would wait long behind its preparing."""
+        return self.kind == "slow" or self.room > USUAL_PIECES
 
     @property
     def sound(self) -> list[Plan]:

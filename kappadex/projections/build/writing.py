@@ -24,6 +24,7 @@ def write(index: Index, lease: Lease, batch: Batch) -> None:
     unwritten = [(plan, piece) for plan in batch.sound for piece in plan.unwritten]
     if not unwritten:
         return
+    batch.writing = True
     if batch.generation.record.collection is None:
         _await_collection(index, batch.generation.number)
     with index.catalog.glance() as connection:
@@ -71,7 +72,8 @@ def _stage(
             number = known.row
         else:
             number = generation.next_row + len(staged)
-            staged.append((number, plan.key, piece.chunk_id, piece.digest, 0, *piece[2:]))
+            content = piece.start, piece.end, piece.place, piece.text
+            staged.append((number, plan.key, piece.chunk_id, piece.digest, 0, *content))
         metadata = chroma_metadata(plan.tenant, plan.source, plan.entity_id)
         rows.append(
             Row(row_id(piece.chunk_id, number), piece.text.decode(), metadata, entries[piece.digest].vector)

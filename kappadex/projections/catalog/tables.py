@@ -125,8 +125,9 @@ class Tables:
         self.terms = self._define("terms", {"name": TEXT, "value": TEXT} | key, {})
 
         self._index(self.history, "key", "rank")
-        named = self.history.c.event_id.is_not(None)
-        self._index(self.history, "event_id", sqlite_where=named, postgresql_where=named)
+        # As text, since asking for PostgreSQL's partial index would have every command import its dialect.
+        named = "CREATE INDEX %(table)s_event_id ON %(table)s (event_id) WHERE event_id IS NOT NULL"
+        sa.event.listen(self.history, "after_create", sa.DDL(named))  # type: ignore[no-untyped-call]
         self._index(self.due, "lane", "priority", "since")
         self._index(self.due, "epoch", "partition", "offset")
         self._index(self.chunks, "key")
@@ -138,8 +139,8 @@ class Tables:
     ) -> sa.Table:
         return define(self.metadata, f"g{self.number}_{name}", key, columns, narrow=narrow)
 
-    def _index(self, table: sa.Table, *columns: str, **options: Any) -> None:
-        sa.Index(f"{table.name}_{columns[0]}", *(table.c[column] for column in columns), **options)
+    def _index(self, table: sa.Table, *columns: str) -> None:
+        sa.Index(f"{table.name}_{columns[0]}", *(table.c[column] for column in columns))
 
 
 _DEFINED: dict[int, Tables] = {}

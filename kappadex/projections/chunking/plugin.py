@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from kappadex.projections.chunking.chunk import Span
 from kappadex.projections.embed.embedder import Tokenizer
 from kappadex.projections.extract.extracted import Extracted
 from kappadex.schema.errors import BadDocument, KappadexError
@@ -12,7 +13,7 @@ from kappadex.schema.specs import ChunkerSpec
 
 def split_with_plugin(
     plugin: Callable[..., Any], spec: ChunkerSpec, document: Extracted, tokenizer: Tokenizer, budget: int
-) -> list[tuple[int, int]]:
+) -> list[Span]:
     body = document.text[document.body_start :]
     if not body.strip():
         return []
@@ -31,11 +32,12 @@ def split_with_plugin(
     if not all(0 <= start <= end <= len(body) for start, end in spans):
         raise broken("gave a span outside the text")
     spans = [(start, end) for start, end in spans if body[start:end].strip()]
-    covered = 0
+    covered, counted = 0, []
     for start, end in [*spans, (len(body), len(body))]:
         if body[covered:start].strip():
             raise broken(f"left out characters {covered:,} to {start:,}")
         if (tokens := tokenizer.count([body[start:end]])[0]) > budget:
             raise broken(f"gave a chunk of {tokens:,} tokens at character {start:,}; {budget:,} fit")
         covered = max(covered, end)
-    return [(document.body_start + start, document.body_start + end) for start, end in spans]
+        counted.append((document.body_start + start, document.body_start + end, tokens))
+    return counted[:-1]

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from kappadex.projections.chunking.boundaries import LEVEL_SHIFT, Level, rank_boundaries
+from kappadex.projections.chunking.chunk import Span
 from kappadex.projections.embed.embedder import Tokenizer
 from kappadex.projections.extract.extracted import Extracted
 from kappadex.schema.errors import BadDocument
@@ -18,13 +19,17 @@ from kappadex.schema.errors import BadDocument
 _BLOCK_CHARACTERS = 1 << 16
 # Some tokenizers read any long word as one unknown token, so tokens alone do not bound a chunk.
 _CHARACTERS_PER_TOKEN = 32
+_SHORT_CHARACTERS_PER_TOKEN = 5
 # How far a count can move when a piece is cut out of its context between words.
 _SLACK_TOKENS = 8
 _VISIBLE = re.compile(r"\S")
 
 
-def split(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int) -> Iterator[tuple[int, int]]:
+def split(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int) -> Iterator[Span]:
     """Spans of at most `budget` tokens, in order, that leave out only whitespace."""
+    if whole := _as_one(document, tokenizer, budget - overlap):
+        yield whole
+        return
     size = max(_BLOCK_CHARACTERS, 2 * _CHARACTERS_PER_TOKEN * budget)
     position = previous = document.body_start
     while visible := _VISIBLE.search(document.text, position):
@@ -36,9 +41,26 @@ def split(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int) 
         before = 0
         for start, stop in pairwise(block.cuts(first - origin, position - origin)):
             stop = block.trim(start, stop)
-            yield origin + block.reach_back(before, start, stop, overlap), origin + stop
+            reach = block.reach_back(before, start, stop, overlap)
+            yield origin + reach, origin + stop, block.tokens(reach, stop)
             before = start
         previous = origin + before
+
+
+def _as_one(document: Extracted, tokenizer: Tokenizer, budget: int) -> Span | None:
+    """A short record needs no ranks, which cost more than all else that is done with it."""
+    text = document.text
+    if len(text) > _SHORT_CHARACTERS_PER_TOKEN * budget or not (
+        visible := _VISIBLE.search(text, document.body_start)
+    ):
+        return None
+    start = visible.start()
+    if any(heading.start > start for heading in document.headings) or any(
+        page > start for page in document.pages
+    ):
+        return None
+    (tokens,) = tokenizer.count([text[start:]])
+    return (start, len(text.rstrip()), tokens) if tokens + _SLACK_TOKENS <= budget else None
 
 
 def _block_end(document: Extracted, start: int, size: int) -> int:

@@ -17,7 +17,7 @@ from kappadex.projections.embed.local import LocalEmbedder
 from kappadex.projections.embed.model_files import folder_revision, is_folder
 from kappadex.projections.embed.prepared import GRAPH, TOKENIZER, prepared_folder, read_facts, variant
 from kappadex.projections.embed.session import inputs_for, open_session
-from kappadex.projections.embed.vocabulary import ModelTokenizer
+from kappadex.projections.embed.vocabulary import open_tokenizer
 from kappadex.schema.errors import Damaged
 from kappadex.schema.settings.embedder import EmbedderSettings
 from kappadex.schema.specs import EmbedderSpec
@@ -63,7 +63,7 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
         raise Damaged(
             f"Cannot load the prepared model: {error}.", hint=f"Delete {folder}, and it is made again."
         ) from error
-    tokenizer = ModelTokenizer(vocabulary, spec.passage_prefix, lower_case=lower_case)
+    tokenizer = open_tokenizer(vocabulary, spec.passage_prefix, lower_case=lower_case)
     output = [session.get_outputs()[0].name]
     pool = _POOL[spec.pooling]
     threads = settings.threads or _usable_cores()

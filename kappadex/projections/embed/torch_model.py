@@ -19,7 +19,7 @@ from kappadex.projections.embed.model_files import (
     folder_revision,
     is_folder,
 )
-from kappadex.projections.embed.vocabulary import ModelTokenizer
+from kappadex.projections.embed.vocabulary import open_tokenizer
 from kappadex.schema.errors import BadInput, Outage
 from kappadex.schema.settings.embedder import EmbedderSettings
 from kappadex.schema.specs import EmbedderSpec
@@ -57,7 +57,7 @@ def load(spec: EmbedderSpec, settings: EmbedderSettings) -> Embedder:
     model.max_seq_length = spec.window_tokens
     # A copy, since the library switches its own tokenizer's padding and truncation on.
     vocabulary = tokenizers.Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
-    tokenizer = ModelTokenizer(vocabulary, spec.passage_prefix)
+    tokenizer = open_tokenizer(vocabulary, spec.passage_prefix)
 
     def encode(texts: Sequence[str], prefix: str) -> ArrayLike:
         try:

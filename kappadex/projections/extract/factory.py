@@ -1,6 +1,7 @@
 """Settings to a frozen spec, and a spec to an extractor. Imports no parser."""
 
-from importlib.metadata import version
+from functools import cache
+from importlib import metadata
 
 from kappadex.projections.extract.child import Child
 from kappadex.projections.extract.extracted import Extracted
@@ -22,6 +23,7 @@ _LIBRARIES = (
     "selectolax",
     "turbohtml",
 )
+version = cache(metadata.version)
 
 
 def resolve_extractor(settings: ExtractorSettings) -> ExtractorSpec:

@@ -2,7 +2,8 @@
 
 import pkgutil
 from email.message import Message
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from kappadex.projections.extract.extracted import Extracted
 from kappadex.schema import media_types
@@ -31,6 +32,7 @@ PARSERS = {
 _ALIASES = {"text/x-markdown": media_types.MARKDOWN, "application/xhtml+xml": media_types.HTML}
 
 
+@lru_cache(256)
 def split_media_type(media_type: str) -> tuple[str, str | None]:
     """The bare type in lower case, and the charset if one is named."""
     header = Message()
@@ -43,6 +45,11 @@ def parse(content: bytes, bare_type: str, charset: str | None) -> Extracted:
     from kappadex.projections.extract.decoding import decode
 
     parser = PARSERS[bare_type]
-    function = pkgutil.resolve_name(f"{__package__}.{parser.function}")
+    function = _load(parser.function)
     extracted: Extracted = function(decode(content, charset) if parser.takes_text else content)
     return extracted
+
+
+@cache
+def _load(function: str) -> Any:
+    return pkgutil.resolve_name(f"{__package__}.{function}")

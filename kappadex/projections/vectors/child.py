@@ -23,9 +23,10 @@ COLLECTION = "kappadex"
 SCOPE = {"tenant": "default_tenant", "database": "default_database"}
 LOCK_WAIT_SECONDS = 10
 # Each write reads again all the operations since Chroma last saved its vector index, and each save rewrites
-# the whole id map. So a small collection saves often, and a large one as seldom as Chroma's default.
-SAVE_OFTEN, SAVE_SELDOM = 64, 1000
-SMALL_ID_MAP_BYTES = 512 * 1024
+# the whole id map. So a small collection saves often, and a large one seldom.
+SAVE_OFTEN, SAVE_SELDOM = 64, 4000
+SAVE_STEPS = {SAVE_OFTEN: (512 * 1024, 1000), 1000: (16 * 1024 * 1024, SAVE_SELDOM)}
+"""For each count of operations between saves: the id map's size at which it rises, and to what."""
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -56,7 +57,7 @@ class Engine:
         self._directory = directory
         self._bindings: Any = None
         self._id = ""
-        self._small = False
+        self._operations = SAVE_SELDOM
         self._saved_at = 0
 
     def call(self, operation: str, arguments: dict[str, Any]) -> Any:
@@ -67,7 +68,7 @@ class Engine:
         if operation == "query":
             arguments["ids"] = None
         answer = getattr(self._bindings, operation)(collection_id=self._id, **arguments, **SCOPE)
-        if operation in ("upsert", "delete") and self._small:
+        if operation in ("upsert", "delete") and self._operations in SAVE_STEPS:
             self._follow_save()
         if operation not in ("get", "query"):
             return answer
@@ -86,6 +87,7 @@ class Engine:
 
             # Chroma keeps the journal mode that it finds, and this one needs one sync a commit.
             with closing(sqlite3.connect(database)) as connection:
+                connection.execute("PRAGMA page_size = 16384")  # its rows and its text index are wide
                 connection.execute("PRAGMA journal_mode = WAL")
         elif not database.stat().st_size:  # Chroma would start an empty one
             raise FileNotFoundError(f"{DATABASE} is empty")
@@ -97,7 +99,7 @@ class Engine:
             )
         collection = self._bindings.get_collection(COLLECTION, **SCOPE)
         self._id = str(collection.id)
-        self._small = collection.configuration["hnsw"]["sync_threshold"] < SAVE_SELDOM
+        self._operations = collection.configuration["hnsw"]["sync_threshold"]
 
     def _load(self) -> None:
         sqlite = self._rust.SqliteDBConfig(
@@ -117,14 +119,18 @@ class Engine:
         if id_map is None or (saved := id_map.stat()).st_mtime_ns == self._saved_at:
             return
         self._saved_at = saved.st_mtime_ns
-        for path in id_map.parent.iterdir():  # Chroma does not sync, so each save is open to a power cut
-            with path.open("rb") as file:
-                os.fsync(file)
-        if saved.st_size > SMALL_ID_MAP_BYTES:
-            change = json.dumps({"hnsw": {"sync_threshold": SAVE_SELDOM}})
+        if (
+            self._operations == SAVE_OFTEN
+        ):  # Chroma does not sync, so each of these many is open to a power cut
+            for path in id_map.parent.iterdir():
+                with path.open("rb") as file:
+                    os.fsync(file)
+        size, operations = SAVE_STEPS[self._operations]
+        if saved.st_size > size:
+            change = json.dumps({"hnsw": {"sync_threshold": operations}})
             self._bindings.update_collection(self._id, None, None, change)
             self._load()  # a loaded index keeps its threshold
-            self._small = False
+            self._operations = operations
 
 
 def serve(engine: Engine, pipe: Connection) -> None:

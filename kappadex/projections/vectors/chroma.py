@@ -46,7 +46,8 @@ class Link(Protocol):
     """Carries calls to one collection."""
 
     place: str
-    long_slice_seconds: float
+    slice_seconds: tuple[float, float]
+    """See `Turns`."""
 
     def call(self, operation: str, arguments: dict[str, Any]) -> Any:
         """Operations, arguments and answers are those of Chroma's HTTP API, with vectors as arrays."""
@@ -96,7 +97,7 @@ def _judge(place: str, fault: Fault) -> KappadexError:
 class ChromaCollection:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._turns = Turns(link.long_slice_seconds)
+        self._turns = Turns(*link.slice_seconds)
         self._write_pace, self._remove_pace = Pace(), Pace()
 
     def write(self, rows: Sequence[Row]) -> None:
@@ -106,10 +107,10 @@ class ChromaCollection:
     def remove(self, ids: Sequence[str]) -> None:
         self._in_slices(list(dict.fromkeys(ids)), lambda _: 1, self._delete, self._remove_pace)
 
-    def query(self, vector: Vector, n: int) -> list[tuple[str, float]]:
+    def query(self, vector: Vector, n: int, *, search: bool = True) -> list[tuple[str, float]]:
         if n < 1:
             return []
-        with self._turns.read(search=True):
+        with self._turns.read(search=search):
             if n > 10_000:  # Chroma reserves memory for n results, however few rows it has
                 n = min(n, max(persist(self._link, "count"), 1))
             answer = persist(
@@ -123,7 +124,7 @@ class ChromaCollection:
         distinct, rows = list(dict.fromkeys(ids)), list[Row]()
         parts = ["documents", "metadatas", "embeddings"]
         for start in range(0, len(distinct), GET_ROWS):
-            with self._turns.read(search=True):
+            with self._turns.read(search=False):
                 answer = persist(self._link, "get", ids=distinct[start : start + GET_ROWS], include=parts)
             rows += map(_row, answer["ids"], *(answer[part] for part in parts))
         return rows

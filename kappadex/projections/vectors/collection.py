@@ -24,8 +24,8 @@ class Collection(Protocol):
 
     def remove(self, ids: Sequence[str]) -> None: ...
 
-    def query(self, vector: Vector, n: int) -> list[tuple[str, float]]:
-        """The nearest ids with their cosine similarity, best first."""
+    def query(self, vector: Vector, n: int, *, search: bool = True) -> list[tuple[str, float]]:
+        """The nearest ids with their cosine similarity, best first. Writes make room for a `search`."""
 
     def get(self, ids: Sequence[str]) -> list[Row]:
         """The rows that exist, in any order."""

@@ -30,7 +30,7 @@ def unwritable(directory: Path, error: OSError) -> Outage:
 
 
 class ChildLink:
-    long_slice_seconds = 0.4
+    slice_seconds = 0.4, 2.0
 
     def __init__(self, directory: Path) -> None:
         self.place = str(directory)

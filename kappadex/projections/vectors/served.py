@@ -31,7 +31,7 @@ class Server:
     """A link for the calls about no one collection, where the operation is the HTTP method."""
 
     # Searches may come from other processes, unseen, so a slice is never very long.
-    long_slice_seconds = 0.1
+    slice_seconds = 0.1, 0.1
 
     def __init__(self, url: str) -> None:
         try:
@@ -82,7 +82,7 @@ class Server:
 
 
 class ServerLink:
-    long_slice_seconds = Server.long_slice_seconds
+    slice_seconds = Server.slice_seconds
 
     def __init__(self, server: Server, full_name: str) -> None:
         self.place = f"{full_name} at {server.place}"

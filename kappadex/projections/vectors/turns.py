@@ -9,13 +9,16 @@ from time import monotonic
 
 SHORT_SLICE_SECONDS = 0.04
 QUIET_AFTER_SECONDS = 5.0
+UNUSED_AFTER_SECONDS = 600.0
 READ_PATIENCE_SECONDS = 1.0
 
 
 class Turns:
     """Reads run together and go first. Slices run alone, in order of arrival, and are never starved."""
 
-    def __init__(self, long_slice_seconds: float) -> None:
+    def __init__(self, long_slice_seconds: float, longest_slice_seconds: float) -> None:
+        """For while searches are quiet, and for a collection that nobody searches, such as a rebuild's."""
+        self._longest_slice_seconds = longest_slice_seconds
         self._long_slice_seconds = long_slice_seconds
         self._changed = threading.Condition()
         self._reads: list[float] = []  # when each arrived, waiting or running
@@ -52,8 +55,11 @@ class Turns:
                     lambda: self._writes[0] is ticket and not any(map(self._is_ahead, self._reads))
                 )
                 self._writing = True
-                quiet = monotonic() - self._searched_at > QUIET_AFTER_SECONDS
-            yield self._long_slice_seconds if quiet else SHORT_SLICE_SECONDS
+                quiet_seconds = monotonic() - self._searched_at
+            if quiet_seconds > UNUSED_AFTER_SECONDS:
+                yield self._longest_slice_seconds
+            else:
+                yield self._long_slice_seconds if quiet_seconds > QUIET_AFTER_SECONDS else SHORT_SLICE_SECONDS
         finally:
             with self._changed:
                 if self._writes[0] is ticket:

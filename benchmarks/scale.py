@@ -1,0 +1,137 @@
+"""Many short documents with the `hash` embedder, through every command and route."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks.measuring import command, scratch, show, texts, write_changes
+from tests.support.driver import Driver
+
+IDLE_SECONDS = 20
+QUERY = "the borrow checker and the scope of a reference"
+ONE = {"source": "app", "entity_id": "7"}
+ROUTES = {
+    "POST search": {"query": QUERY},
+    "POST search with a filter": {"query": QUERY, "where": {"shelf": 7}},
+    "PUT documents/app/7": {"text": "Changed."},
+    "GET documents/app/7": None,
+    "GET history?source=app&entity_id=7": None,
+    "POST changes": [{**ONE, "text": "Changed again."}],
+    "POST delete": {"source": "app", "entity_ids": ["8"]},
+    "POST feed": {},
+    "POST citations": {"citations": [{**ONE, "revision": "1"}]},
+    "GET status": None,
+    "GET generations": None,
+    "GET failures": None,
+    "GET queries": None,
+    "GET keys": None,
+}
+QUICK = (
+    ["status"],
+    ["search", QUERY],
+    ["history", "app", "7"],
+    ["revert", "app", "7"],
+    ["generations", "list"],
+    ["failed", "list"],
+    ["failed", "retry"],
+    ["keys", "list"],
+    ["eval", "queries.jsonl"],
+)
+STEPS = {
+    "append": ["append", "changes.jsonl"],
+    "index": ["run", "--once"],
+    "serve": [],
+    "verify": ["verify"],
+    "export": ["export"],
+    "dry-run": ["rebuild", "--dry-run"],
+    "rebuild": ["rebuild"],
+    "rollback": ["generations", "rollback"],
+    "drop": ["generations", "drop", "2", "--yes"],
+    "drill": ["drill"],
+    "erase": ["erase", "app", "9", "--yes"],
+}
+
+
+def documents(history: Path, size: int) -> Iterator[dict[str, object]]:
+    for number, text in enumerate(texts(history, size, 1)):
+        yield {"entity_id": str(number), "text": text, "metadata": {"shelf": number % 1000}}
+
+
+def show_command(driver: Driver, size: int, *words: object) -> None:
+    cost = command(driver, *words)
+    cpu = f"CPU a document {cost.cpu / size * 1e6:,.0f} us, Chroma's {cost.child_cpu / size * 1e6:,.0f} us"
+    memory = f"{cost.megabytes:,.0f} MB, Chroma's {cost.child_megabytes:,.0f} MB"
+    show(f"`{' '.join(map(str, words))}`", f"{cost.seconds:,.1f} s; {cpu}; {memory}")
+
+
+def median_seconds(action: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(3):
+        started = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - started)
+    return sorted(seconds)[1]
+
+
+def ask(client: httpx.Client, method: str, path: str, body: object) -> None:
+    client.request(method, path, json=body, timeout=None).raise_for_status()
+
+
+def idle_share(pid: int) -> float:
+    family = [process := psutil.Process(pid), *process.children()]
+    before = sum(sum(each.cpu_times()[:2]) for each in family)
+    time.sleep(IDLE_SECONDS)
+    return (sum(sum(each.cpu_times()[:2]) for each in family) - before) / IDLE_SECONDS
+
+
+def measure_serving(driver: Driver, size: int) -> None:
+    started = time.perf_counter()
+    process, client = driver.serve()
+    ask(client, "POST", "/v1/search", {"query": QUERY})
+    show("from the start of `run` to its first answer", f"{time.perf_counter() - started:.1f} s")
+    show("idle `run`", f"{idle_share(process.pid):.1%} of a core")
+    for route, body in ROUTES.items():
+        method, path, *_ = route.split()
+        show(route, f"{median_seconds(partial(ask, client, method, f'/v1/{path}', body)) * 1000:,.0f} ms")
+    show("GET /metrics", f"{median_seconds(partial(ask, client, 'GET', '/metrics', None)) * 1000:,.0f} ms")
+    (driver.folder / "queries.jsonl").write_text(json.dumps({"query": QUERY, "relevant": ["7"]}))
+    for words in QUICK:
+        show(f"`{' '.join(words)}` beside `run`", f"{median_seconds(partial(command, driver, *words)):.2f} s")
+    show("memory of `run`", f"{psutil.Process(process.pid).memory_info().rss / 1e6:,.0f} MB")
+    listing = {"documents": dict.fromkeys(map(str, range(size))), "listed_at": datetime.now(UTC).isoformat()}
+    started = time.perf_counter()
+    ask(client, "POST", "/v1/reconcile", {"source": "app", **listing})
+    show("POST reconcile, with every id", f"{time.perf_counter() - started:.1f} s")
+    process.terminate()
+    process.wait()
+    show("`status` alone", f"{median_seconds(partial(command, driver, 'status')):.2f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("history", type=Path, help="each document is one of this history's sentences")
+    parser.add_argument("--documents", type=int, default=100_000)
+    parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--folder", type=Path, help="keeps the index, so that later steps can be run apart")
+    options = parser.parse_args()
+    size = options.documents
+    with closing(Driver(options.folder)) if options.folder else scratch() as driver:
+        for name in options.only:
+            if name == "append":
+                write_changes(driver, documents(options.history, size))
+            if name == "serve":
+                measure_serving(driver, size)
+            else:
+                show_command(driver, size, *STEPS[name])
+
+
+if __name__ == "__main__":
+    main()
