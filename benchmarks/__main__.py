@@ -39,6 +39,7 @@ def main() -> int:
     results += (run_peer(peer, history, arguments.embedder, arguments.limit) for peer in arguments.peers)
 
     name = (arguments.history or arguments.git).resolve().name.removesuffix(".xz").removesuffix(".jsonl")
+    name += f"-in-{arguments.join}" if arguments.join else ""
     title = f"{name}: {len(history[0])} files, then {len(history) - 1} commits{'' if real else ', no model'}"
     files = {
         "md": table(title, results),

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import multiprocessing
 import random
 import re
 import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,10 @@ import psutil
 
 from benchmarks.workload import read_history
 from kappadex.projections.embed.language import ENGLISH
+from kappadex.projections.index import Index
+from kappadex.projections.vectors.chroma import CONFIGURATION
+from kappadex.replay.collections import chroma_row, rows_query
+from kappadex.schema.settings import Settings
 from tests.support.driver import Driver
 
 MODEL = {"type": "onnx", "model": ENGLISH["onnx"]}
@@ -115,6 +121,29 @@ def command(driver: Driver, *words: object) -> Cost:
     if process.returncode:
         raise SystemExit(f"kappadex {words} failed:\n{process.output.read_text()}")
     return cost
+
+
+def apart(function, *values):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *values).result()
+
+
+def chroma_alone(settings: Settings) -> float:
+    """Seconds for embedded Chroma to take the live generation's rows, in its largest batches."""
+    import chromadb
+
+    with Index(settings) as index, index.catalog.read() as connection:
+        rows = [chroma_row(row) for row in connection.execute(rows_query(index.generation().tables))]
+    with tempfile.TemporaryDirectory() as folder:
+        client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
+        collection = client.create_collection(
+            "alone", configuration={"hnsw": CONFIGURATION["hnsw"]}, embedding_function=None
+        )
+        started = time.perf_counter()
+        for start in range(0, len(rows), 5000):
+            ids, documents, metadatas, vectors = map(list, zip(*rows[start : start + 5000], strict=True))
+            collection.add(ids, vectors, metadatas, documents)
+        return time.perf_counter() - started
 
 
 def show(name: str, value: str) -> None:

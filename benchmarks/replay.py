@@ -1,22 +1,28 @@
 """How fast the log replays, and how close a warm rebuild comes to Chroma alone."""
 
 import hashlib
-import multiprocessing
 import resource
 import sqlite3
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.measuring import MODEL, append, arguments, cluster, command, scratch, show, texts
+from benchmarks.measuring import (
+    MODEL,
+    apart,
+    append,
+    arguments,
+    chroma_alone,
+    cluster,
+    command,
+    scratch,
+    show,
+    texts,
+)
 from kappadex.log.writer import write_changes
 from kappadex.projections.index import Index
-from kappadex.projections.vectors.chroma import CONFIGURATION
 from kappadex.replay.catching_up import await_accepted
-from kappadex.replay.collections import chroma_row, rows_query
 from kappadex.schema.changes import Change
 from kappadex.schema.events import Event, decode_event
 from kappadex.schema.settings import Settings
@@ -71,11 +77,6 @@ def show_fold(name: str, driver: Driver, events: int) -> None:
     show(name, f"{events / seconds:,.0f} events/s, {megabytes:.0f} MB")
 
 
-def apart(function, *values):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *values).result()
-
-
 def mirror(driver: Driver) -> None:
     with Index(driver.settings) as index:
         index.mirror.flush()
@@ -105,24 +106,6 @@ def measure_cluster(history: Path, events: int) -> None:
         show_fold(f"fold {events:,} events from S3 into PostgreSQL", driver, events)
 
 
-def chroma_alone(settings: Settings) -> float:
-    """Seconds for embedded Chroma to take the live generation's rows, in its largest batches."""
-    import chromadb
-
-    with Index(settings) as index, index.catalog.read() as connection:
-        rows = [chroma_row(row) for row in connection.execute(rows_query(index.generation().tables))]
-    with tempfile.TemporaryDirectory() as folder:
-        client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
-        collection = client.create_collection(
-            "alone", configuration={"hnsw": CONFIGURATION["hnsw"]}, embedding_function=None
-        )
-        started = time.perf_counter()
-        for start in range(0, len(rows), 5000):
-            ids, documents, metadatas, vectors = map(list, zip(*rows[start : start + 5000], strict=True))
-            collection.add(ids, vectors, metadatas, documents)
-        return time.perf_counter() - started
-
-
 def cached_vectors(driver: Driver) -> int:
     with closing(sqlite3.connect(driver.settings.data_dir / "catalog.db")) as catalog:
         return catalog.execute("SELECT count(*) FROM cache").fetchone()[0]
@@ -136,15 +119,11 @@ def measure_rebuild(history: Path, documents: int, embedder: str) -> None:
         )
         first = command(driver, "run", "--once").seconds
         rows, cached = driver.json("status")["chunks"], cached_vectors(driver)
-        rebuild, alone = command(driver, "rebuild").seconds, apart(chroma_alone, driver.settings)
-        show(f"Chroma alone, {rows:,} rows", f"{rows / alone:,.0f} rows/s")
-        show(
-            f"first index ({embedder}), as a whole command",
-            f"{rows / first:,.0f} rows/s, {alone / first:.0%} of that",
-        )
-        show(
-            "warm rebuild, as a whole command", f"{rows / rebuild:,.0f} rows/s, {alone / rebuild:.0%} of that"
-        )
+        show(f"first index of {rows:,} chunks ({embedder})", f"{rows / first:,.0f} a second")
+        for _ in range(3):
+            rebuild, alone = command(driver, "rebuild").seconds, apart(chroma_alone, driver.settings)
+            rates = f"{rows / rebuild:,.0f} a second, {alone / rebuild:.0%} of {rows / alone:,.0f}"
+            show("warm rebuild, as a whole command, against Chroma alone", rates)
         show("vectors that the rebuild added to the cache", str(cached_vectors(driver) - cached))
 
 

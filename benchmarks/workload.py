@@ -8,6 +8,8 @@ import json
 import lzma
 import os
 import subprocess
+import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path, PurePosixPath
@@ -93,6 +95,21 @@ def history_from_git(repository: Path | str, glob: str, steps: int) -> History:
     return history
 
 
+def joined(history: History, count: int) -> History:
+    """The same texts and edits, in a few large files."""
+    files: dict[str, dict[str, str]] = defaultdict(dict)
+    result: History = {}
+    for step, changes in history.items():
+        names = [f"part-{zlib.crc32(change['path'].encode()) % count}.md" for change in changes]
+        for name, change in zip(names, changes, strict=True):
+            files[name][change["path"]] = change["text"] or ""
+        result[step] = [
+            Change(step=step, time=0, path=name, text="\n\n".join(files[name].values()))
+            for name in sorted(set(names))
+        ]
+    return result
+
+
 def add_history_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
@@ -101,6 +118,7 @@ def add_history_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--git", type=Path, metavar="REPO", help="make the history from a git repository")
     parser.add_argument("--glob", default="**/*.md", help="the text files of --git (default: %(default)s)")
     parser.add_argument("--steps", type=int, default=300, help="commits to play (default: %(default)s)")
+    parser.add_argument("--join", type=int, metavar="N", help="join the files into N large ones")
 
 
 def chosen_history(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> History:
@@ -113,7 +131,7 @@ def chosen_history(parser: argparse.ArgumentParser, arguments: argparse.Namespac
         parser.error(str(error))
     if not history.get(0):
         parser.error("Step 0 of the history has no files. Check the file, or --glob and --steps.")
-    return history
+    return joined(history, arguments.join) if arguments.join else history
 
 
 def _parse(line: bytes, place: str) -> Change:

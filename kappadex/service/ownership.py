@@ -71,7 +71,7 @@ def find_owner(settings: Settings) -> Owner | None:
     """It may have been killed since."""
     try:
         return Owner(**json.loads(_file(settings).read_text()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return None
 
 

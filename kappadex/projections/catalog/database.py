@@ -102,11 +102,17 @@ class Database:
         return self._connect(self._engine)
 
     def held(self) -> AbstractContextManager[Connection]:
-        """A transaction that neither takes the writer's turn nor keeps a snapshot."""
-        return self._transaction(self._engine, "BEGIN")
+        """A transaction that neither takes the writer's turn nor keeps a snapshot, and ends in a rollback."""
+        return self._begin(self._engine, "BEGIN")
 
     @contextmanager
     def _transaction(self, engine: sa.Engine, begin: str) -> Iterator[Connection]:
+        with self._begin(engine, begin) as connection:
+            yield connection
+            connection.commit()  # a read too: psycopg forgets its prepared statements at a rollback
+
+    @contextmanager
+    def _begin(self, engine: sa.Engine, begin: str) -> Iterator[Connection]:
         with self._connect(engine) as connection:
             try:
                 connection.exec_driver_sql(begin)
@@ -116,7 +122,6 @@ class Database:
                 connection.rollback()  # it died in the pool, so a new one is tried
                 connection.exec_driver_sql(begin)
             yield connection
-            connection.commit()  # a read too: psycopg forgets its prepared statements at a rollback
 
     @contextmanager
     def _connect(self, engine: sa.Engine) -> Iterator[Connection]:
