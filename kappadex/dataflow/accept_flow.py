@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TypeVar
 
 import bytewax.operators as op
@@ -78,6 +79,10 @@ def accept_flow(
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 
+    def read(delivery: Delivery) -> list[Batch]:
+        follower.learn(batch := decode(delivery))
+        return [batch]
+
     def store(batches: list[Batch]) -> list[None]:
         commit(batches)
         return []
@@ -93,7 +98,7 @@ def accept_flow(
 
     flow = Dataflow("accept")
     pages = op.input("log", flow, PollSource(poll, ended, follower.close))
-    batches = op.flat_map("decode", pages, lambda delivery: persist("decode", lambda: [decode(delivery)]))
+    batches = op.flat_map("decode", pages, lambda delivery: persist("decode", partial(read, delivery)))
     keyed = op.key_on("partition", batches, lambda batch: str(batch.stream.partition))
     coalesced = op.stateful_batch("coalesce", keyed, lambda _: _Coalescer(timedelta(seconds=window_seconds)))
     op.output("catalog", coalesced, CallSink(hand_over, committer.shutdown))

@@ -52,7 +52,9 @@ def _await(
                 return
             if generation.record.error:
                 raise Damaged(generation.record.error)
-            if progress != (now := (offsets, generation.documents, generation.next_row)):
+            # Nothing is published while a backlog is being accepted, and that is no standstill.
+            accepting = lag(accepted_offsets(connection, generation.number), target)
+            if progress != (now := (offsets, accepting, generation.documents, generation.next_row)):
                 progress, moved_at = now, time.monotonic()
             elif time.monotonic() - moved_at > index.settings.index.patience_seconds:
                 _raise_cause(connection, generation.number)

@@ -4,6 +4,9 @@ import threading
 
 import pytest
 
+from kappadex.projections.index import Index
+from kappadex.service import flows
+from tests.log.helpers import events
 from tests.promises.helpers import WAIT, accepted, prose, visible
 from tests.support.driver import eventually
 
@@ -85,3 +88,18 @@ def test_small_documents_flow_past_a_large_one_which_then_appears_whole(local, e
         released.set()
     local.sync()
     assert visible(local)["large"].split() == large.split()
+
+
+def test_a_backlog_of_many_entities_is_accepted_in_short_commits(embedded, monkeypatch):
+    with Index(embedded.configure(log={"partitions": 1}).settings) as index:
+        index.log.append(events(20_000))
+    sizes, commit = [], flows.commit
+
+    def note(index, lease, batches):
+        sizes.append(sum(len(batch.events) for batch in batches))
+        commit(index, lease, batches)
+
+    monkeypatch.setattr(flows, "commit", note)
+    embedded.start().sync()
+    assert sum(sizes) == 20_000
+    assert max(sizes) <= 6000

@@ -12,7 +12,7 @@ from itertools import islice
 
 from kappadex.log.event_log import Page, Reader
 from kappadex.log.replay_reader import open_replay
-from kappadex.projections.accept.batches import Delivery
+from kappadex.projections.accept.batches import Batch, Delivery
 from kappadex.projections.catalog.due import Share
 from kappadex.projections.catalog.generations import (
     Generation,
@@ -26,7 +26,7 @@ from kappadex.schema.positions import Offsets, Stream, lag, load_offsets
 
 _LIVE_EVENTS = 500
 _BUSY_REPLAY_EVENTS = 2000
-_REPLAY_EVENTS = 32_000
+_REPLAY_EVENTS, _REPLAY_ENTITIES = 32_000, 6000
 """A commit costs by the entity, so a replay takes long stretches of one stream while no live write is coming."""
 _FOREGROUND_REPLAY_EVENTS, _FOREGROUND_PAUSE_SECONDS = 250, 0.1
 _QUIET_SECONDS = 5
@@ -56,6 +56,7 @@ class Follower:
         self._read: dict[int, dict[Stream, int]] = {}
         self._readers: dict[int, _Open] = {}
         self._seen: _Seen | None = None
+        self._stretch = _REPLAY_ENTITIES
         self._behind = False
         self._written_at = self._replay_at = -math.inf
 
@@ -77,7 +78,7 @@ class Follower:
         read = {number: dict(offsets) for number, offsets in self._read.items()}
         tail = {stream: read[live.number].get(stream, 0) for stream in streams[live.number]}
         backlog = _longest(tail, self._ends)  # from before the start, so no search is answered yet
-        tail, limit = (backlog, _REPLAY_EVENTS) if backlog else (tail, _LIVE_EVENTS)
+        tail, limit = (backlog, self._stretch) if backlog else (tail, _LIVE_EVENTS)
         sharing = [each.number for each in following if each.record.until is None]
         deliveries = []
         for page in self._pages(live.number, tail, limit, 0 if self._behind else timeout_seconds):
@@ -98,6 +99,11 @@ class Follower:
                     own[page.stream], self._behind = page.end, True
         self._read = read
         return deliveries
+
+    def learn(self, batch: Batch) -> None:
+        """Keep a stretch to so many entities: a long commit holds up deletes, and the lease's renewal."""
+        if (events := batch.end - batch.start) > _BUSY_REPLAY_EVENTS:
+            self._stretch = min(_REPLAY_EVENTS, _REPLAY_ENTITIES * events // max(1, len(batch.events)))
 
     def close(self) -> None:
         for number in list(self._readers):
@@ -141,9 +147,7 @@ class Follower:
             self._close(generation.number)
             return []
         behind = _longest(behind, caps) or behind
-        limit = (
-            _REPLAY_EVENTS if time.monotonic() - self._written_at > _QUIET_SECONDS else _BUSY_REPLAY_EVENTS
-        )
+        limit = self._stretch if time.monotonic() - self._written_at > _QUIET_SECONDS else _BUSY_REPLAY_EVENTS
         if self._index.foreground.busy:
             if time.monotonic() < self._replay_at:
                 return []
@@ -168,7 +172,9 @@ class Follower:
         try:
             pages = more = opened.reader.read(limit, timeout_seconds)
             while (
-                more and limit == _REPLAY_EVENTS and (room := limit - sum(len(p.records) for p in pages)) > 0
+                more
+                and limit > _BUSY_REPLAY_EVENTS
+                and (room := limit - sum(len(p.records) for p in pages)) > 0
             ):
                 more = opened.reader.read(room, 0)
                 pages = pages + more

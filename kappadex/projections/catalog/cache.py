@@ -66,7 +66,6 @@ def prune_cache(catalog: Database, keep_seconds: float) -> int:
             connection.execute(cache.update().where(within, since.is_(None), ~used).values(unused_since=now))
             removed += connection.execute(cache.delete().where(within, since <= now - keep_seconds)).rowcount
         after = page[-1]
-        time.sleep(0.002)  # lets a waiting writer have its turn
 
 
 def remove_erased_entries(connection: Connection) -> None:

@@ -30,7 +30,7 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self._engine = _engine(url)
-        self._turn = threading.Lock()
+        self._writing, self._next = threading.Lock(), threading.Lock()
         self.embedded = self._engine.dialect.name == "sqlite"
         # On SQLite one connection does all the writing, so that its large page cache stays valid.
         self._writer = _engine(url, cache_kib=32_000) if self.embedded else self._engine
@@ -53,7 +53,7 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A power cut can undo the last commits, which the log then repeats. See `flush`."""
         begin = "BEGIN IMMEDIATE" if self.embedded else _POSTGRES_WRITE
-        with self._turn, self._transaction(self._writer, begin) as connection:
+        with self._turn(), self._transaction(self._writer, begin) as connection:
             self._guard(connection)
             yield connection
 
@@ -88,7 +88,7 @@ class Database:
 
     def _run_alone(self, script: str) -> None:
         # A checkpoint blocks writers while it waits for readers, so it does not wait long.
-        with self._turn, self._connect(self._writer) as connection:
+        with self._turn(), self._connect(self._writer) as connection:
             driver: Any = connection.connection.driver_connection
             try:
                 driver.executescript(f"PRAGMA busy_timeout=1000; {script}")
@@ -104,6 +104,16 @@ class Database:
     def held(self) -> AbstractContextManager[Connection]:
         """A transaction that neither takes the writer's turn nor keeps a snapshot, and ends in a rollback."""
         return self._begin(self._engine, "BEGIN")
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """With one lock, a busy writer would take it again before the one who waits has woken."""
+        with self._next:
+            self._writing.acquire()
+        try:
+            yield
+        finally:
+            self._writing.release()
 
     @contextmanager
     def _transaction(self, engine: sa.Engine, begin: str) -> Iterator[Connection]:
