@@ -1,13 +1,16 @@
 import hashlib
 import tracemalloc
 from itertools import pairwise
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kappadex.projections.chunking import structure
 from kappadex.projections.chunking.factory import VERSION, open_chunker, resolve_chunker
 from kappadex.projections.extract.extracted import Builder, Extracted
+from kappadex.projections.extract.markdown import extract_markdown
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.settings.chunking import ChunkerSettings
 from tests.chunking.texts import Writer, chunk, texts
@@ -40,6 +43,16 @@ PIECES = [
 )
 def test_any_text_is_kept_and_fits(tokenizer, parts, window, overlap):
     chunk("".join(piece * times for piece, times in parts), tokenizer, window, overlap_tokens=overlap)
+
+
+@given(parts=st.lists(st.sampled_from(PIECES), max_size=12), overlap=st.sampled_from([0, 8]))
+def test_a_short_text_is_cut_as_it_would_be_with_ranks(tokenizer, parts, overlap):
+    document = extract_markdown("".join(parts))
+    quick = list(structure.split(document, tokenizer, 40, overlap))
+    with mock.patch.object(structure, "_SHORT_CHARACTERS_PER_TOKEN", 0):
+        assert [span[:2] for span in structure.split(document, tokenizer, 40, overlap)] == [
+            s[:2] for s in quick
+        ]
 
 
 @pytest.mark.parametrize("chinese", [False, True])

@@ -29,6 +29,16 @@ def test_help_imports_only_the_standard_library(embedded):
     assert {name for name in names if not name.startswith("_")} == {"kappadex"}
 
 
+def test_status_asks_run_unless_that_is_stuck_or_has_other_settings(embedded):
+    process, _ = embedded.serve()
+    eventually(lambda: "sqlalchemy" not in imported(embedded, "status"))
+    process.send_signal(signal.SIGSTOP)
+    assert embedded.json("status")["documents"] == 0
+    process.send_signal(signal.SIGCONT)
+    embedded.configure(sources={"later": {"type": "api"}})
+    assert [source["name"] for source in embedded.json("status")["sources"]] == ["later"]
+
+
 def test_commands_beside_run_are_light_and_agree_with_it(embedded, cli):
     process, client = embedded.serve(fill(embedded.folder / "docs", {"退货.md": "退货政策"}))
     token = cli("append", "-", "--json", input=lines({"entity_id": "a", "text": "policy"}).encode()).json[

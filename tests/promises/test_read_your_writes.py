@@ -1,5 +1,7 @@
 """A search given a token waits for those writes, or says which are pending, failed or stale."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from kappadex.projections.vectors.chroma import ChromaCollection
@@ -45,6 +47,21 @@ def test_a_search_shows_the_writes_of_its_token_or_says_why_not(remote, endpoint
     assert (texts(answer.hits), listed(answer)) == ({"b": prose("b"), "copy": prose("b")}, [])
     endpoint.chunks = "ok"
     assert visible(remote, "ann", after=waiting, **WAIT)["c"] == prose("c")
+
+
+def test_many_who_wait_share_one_watch_and_each_ends_with_its_own_write(local, endpoint):
+    local.put("first", prose("first"))
+    local.sync()
+    endpoint.chunks = "down"
+    stuck = [local.put(str(number), prose(f"n{number}")) for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        waits = [pool.submit(local.do, "wait", after=token, **WAIT) for token in stuck]
+        eventually(lambda: len(local.index.lookout._waiters) == 8)
+        assert listed(local.do("wait", after=local.delete("0"), **WAIT)) == listed(waits[0].result()) == []
+        assert not any(wait.done() for wait in waits[1:])
+        endpoint.chunks = "ok"
+        assert [listed(wait.result()) for wait in waits] == [[]] * 8
+    assert local.status().documents == 8
 
 
 def test_a_write_that_chroma_refuses_is_pending_and_is_found_after_recovery(anywhere, monkeypatch):

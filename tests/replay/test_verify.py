@@ -46,6 +46,17 @@ def test_each_kind_of_drift_in_chroma_is_found_and_repaired(anywhere):
     assert repairs(anywhere) == {"collection": 1}
 
 
+def test_a_graph_that_has_lost_its_way_is_found_and_replaced(embedded, monkeypatch):
+    embedded.write(*({"entity_id": str(n), "text": f"note {n} of {n * 7}"} for n in range(330)))
+    embedded.sync()
+    broken = collection_of(embedded)
+    query = broken.query
+    monkeypatch.setattr(
+        broken, "query", lambda *arguments, **options: query(*arguments, **options)[1:] or [("", 0.0)]
+    )
+    assert repairs(embedded) == {"unfound": 330}
+
+
 def test_each_kind_of_drift_in_the_catalog_is_found_and_repaired(embedded):
     write_history(embedded)
     export, tables = embedded.export(), embedded.index.generation().tables
