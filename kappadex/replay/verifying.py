@@ -162,7 +162,7 @@ def _check_rows(
 def _pages(
     index: Index, generation: Generation, collection: chroma.Collection, gently: bool
 ) -> Iterator[tuple[Sequence[Row], dict[str, chroma.Row]]]:
-    """The published rows, and what Chroma holds for them. It fetches a page while the last is checked."""
+    """The published rows, and what Chroma holds for them. In a hurry, it fetches a page while the last is checked."""
     chunks = generation.tables.chunks.c
     # Only the rows that exist now, or steady writes would keep it going for ever.
     existing = chunks.published == 1, chunks.row < generation.next_row
@@ -174,12 +174,14 @@ def _pages(
         return rows, {row.id: row for row in collection.get([row_id(row.chunk_id, row.row) for row in rows])}
 
     with ThreadPoolExecutor(1, "verify") as thread:
-        coming, started = thread.submit(fetch, 0), time.monotonic()
-        while (page := coming.result())[0]:
+        page = fetch(0)
+        while page[0]:
+            started, after = time.monotonic(), page[0][-1].row
+            coming = None if gently else thread.submit(fetch, after)
+            yield page
+            page = coming.result() if coming else fetch(after)
             if index.stop.wait(4 * (time.monotonic() - started) if gently else 0):
                 raise Stopped
-            coming, started = thread.submit(fetch, page[0][-1].row), time.monotonic()
-            yield page
 
 
 def _faults(generation: Generation, rows: Sequence[Row], held: dict[str, chroma.Row]) -> dict[int, str]:

@@ -21,6 +21,3 @@ FILTER_VALUES = 1000
 WAIT_SECONDS = 60
 TOKEN_CHARACTERS = 256 * 1024
 LIVE_BYTES = MIB
-
-YOUNG_OBJECTS = 200_000
-"""The garbage collector's threshold. At Python's own, it would scan imports and batches again and again."""

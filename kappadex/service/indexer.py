@@ -17,7 +17,6 @@ from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted, await_built
 from kappadex.replay.source_state import flush_mirror
 from kappadex.schema.errors import BadInput, KappadexError, Outage
-from kappadex.schema.limits import YOUNG_OBJECTS
 from kappadex.schema.reports import Status
 from kappadex.schema.settings import Settings
 from kappadex.schema.settings.storage import SQLITE
@@ -30,6 +29,8 @@ from kappadex.service.status import read_status
 logger = logging.getLogger(__name__)
 
 _OWNER_SECONDS = 10
+_YOUNG_OBJECTS = 10_000
+"""The collector's own 700 would scan each batch again and again. Far more would let cycles pile up for hours."""
 _SWITCH_SECONDS = 0.0005
 """SQLite gives up the GIL at every row. With Python's 5 ms, a busy thread would slow a revocation a hundredfold."""
 
@@ -59,7 +60,7 @@ class Indexer:
         Only a standing one is a `process` among [index] processes.
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.set_threshold(YOUNG_OBJECTS)
+        gc.set_threshold(_YOUNG_OBJECTS)
         needs_chroma = not {"index", "accept", "api"}.isdisjoint(roles)
         seat = _seat(settings, process) if standing else Seat()
         with (
