@@ -13,7 +13,7 @@ from kappadex.projections.catalog.generations import get_generation
 from kappadex.projections.catalog.leases import Fenced, Seat, hold, indexing, release
 from kappadex.projections.catalog.locks import SharedLock, try_lock
 from kappadex.projections.catalog.opening import open_catalog
-from kappadex.projections.catalog.statements import change, count_rows, find, put, remove
+from kappadex.projections.catalog.statements import add, change, count_rows, find, put, remove
 from kappadex.projections.catalog.tables import erasures, leases, source_state
 from kappadex.schema.errors import KappadexError, Stopped
 from kappadex.schema.formats import FORMAT
@@ -183,3 +183,14 @@ def test_a_newer_format_is_refused(settings, catalog):
     write(catalog, set_fact, "format", FORMAT + 1)
     with pytest.raises(KappadexError, match=r"The catalog.*format"):
         open_catalog(settings)
+
+
+def test_many_new_rows_keep_every_value(catalog):
+    awkward = [None, "", "\\N", "tab\tline\n\\.\n", "退货 %s"]
+    same = "key", "rank", "upsert", "", b"\0\\x", "applied", None
+    rows = [(0, 0, n, *same, n / 7, 1.8e9 + n / 1e6, None, awkward[n % 5]) for n in range(5000)]
+    with catalog.write() as connection:
+        history = get_generation(connection).tables.history
+        add(connection, history, iter(rows))
+    with catalog.read() as connection:
+        assert list(map(tuple, connection.execute(history.select().order_by(history.c.offset)))) == rows

@@ -9,6 +9,8 @@ from kappadex.projections.catalog import postgres as driver
 from kappadex.projections.catalog.database import Database
 from kappadex.projections.catalog.leases import Fenced
 from kappadex.projections.catalog.locks import try_lock
+from kappadex.projections.catalog.statements import add, count_rows
+from kappadex.projections.catalog.tables import queries
 from kappadex.schema.errors import Outage
 from tests.support.driver import eventually
 
@@ -17,6 +19,13 @@ from tests.support.driver import eventually
 def catalog(postgres):
     with closing(Database(postgres.new_database_url() + "?connect_timeout=2")) as opened:
         yield opened
+
+
+def cut(postgres, catalog):
+    with postgres.connect() as admin:
+        admin.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [catalog.name]
+        )
 
 
 def test_a_frozen_server_ends_a_call_and_a_slow_statement_does_not(postgres, catalog, monkeypatch):
@@ -50,10 +59,25 @@ def test_a_lock_whose_connection_is_cut_says_so_and_is_free(postgres, catalog):
             return True
 
     with try_lock(catalog, "name") as check:
-        with postgres.connect() as admin:
-            admin.execute(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [catalog.name]
-            )
+        cut(postgres, catalog)
         eventually(lost)
         with try_lock(catalog, "name") as successor:
             assert successor
+
+
+def test_a_connection_that_is_cut_during_a_copy_is_an_outage_and_stores_nothing(postgres, catalog):
+    def rows():
+        for number in range(5000):
+            if number == 3000:
+                cut(postgres, catalog)
+            yield number, 0.0, b""
+
+    with catalog.write() as connection:
+        queries.create(connection)
+    with pytest.raises(Outage), catalog.write() as connection:
+        add(connection, queries, rows())
+    with catalog.read() as connection:
+        assert count_rows(connection, queries) == 0
+    cut(postgres, catalog)  # now in the pool
+    with catalog.read() as connection:
+        assert count_rows(connection, queries) == 0

@@ -1,11 +1,12 @@
-"""Connections to PostgreSQL that give up on a frozen server. Its kernel still answers, so TCP notices nothing."""
+"""What the catalog needs of psycopg itself: COPY, and connections that give up on a frozen server."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import psycopg
+import sqlalchemy as sa
 
 _STATEMENT_SECONDS = 600
 _SILENCE_SECONDS = 5
@@ -29,8 +30,24 @@ def connect(parameters: dict[str, Any]) -> psycopg.Connection[Any]:
     return connection
 
 
+def copy_rows(connection: sa.Connection, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
+    driver: Any = connection.connection.driver_connection
+    columns = ", ".join(f'"{column.name}"' for column in table.c)
+    try:
+        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.Error as error:  # SQLAlchemy has no COPY, so it does not see its errors either
+        if driver.closed:
+            connection.invalidate()
+        raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
+
+
 class _Watched(psycopg.Connection[Any]):
-    """A long statement is silent too, so after some silence a second connection asks whether the server lives."""
+    """After some silence, a second connection asks whether the server lives.
+
+    A frozen server's kernel still answers, so TCP notices nothing, and a long statement is silent too.
+    """
 
     parameters: dict[str, Any]
 

@@ -73,13 +73,18 @@ def put(
 
 def add(connection: Connection, table: sa.Table, rows: Iterator[Sequence[Any]]) -> None:
     """Insert rows whose keys are new, while the next are being made, which must not use the connection."""
-    with ThreadPoolExecutor(1, "put") as thread:
-        puts = []
-        while len(piece := list(islice(rows, _MEANWHILE_ROWS))) == _MEANWHILE_ROWS:
-            puts.append(thread.submit(put, connection, table, piece, replace=False))
-    for done in puts:
-        done.result()
-    put(connection, table, piece, replace=False)
+    piece = list(islice(rows, _MEANWHILE_ROWS))
+    if len(piece) < _MEANWHILE_ROWS:
+        put(connection, table, piece, replace=False)
+    elif connection.dialect.name == "postgresql":
+        from kappadex.projections.catalog.postgres import copy_rows
+
+        copy_rows(connection, table, chain(piece, rows))
+    else:
+        with ThreadPoolExecutor(1, "put") as thread:
+            pieces = chain([piece], sliced(rows, _MEANWHILE_ROWS))
+            for done in [thread.submit(put, connection, table, each, replace=False) for each in pieces]:
+                done.result()
 
 
 def find(connection: Connection, column: sa.Column[Any], values: Iterable[Any], *names: str) -> list[Row]:
