@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -89,10 +88,10 @@ class Machine(RuleBasedStateMachine):
         self.rig.endpoint.chunks = "hang"
         self.write(drafts, wait=False)
 
-    @precondition(lambda self: self.sent)
     @rule(picks=st.lists(st.integers(0, 100), min_size=1, max_size=3))
     def redeliver(self, picks):
-        self.send([self.record(self.sent[pick % len(self.sent)]) for pick in picks])
+        if self.sent:  # no precondition: an upheaval sends too, at steps that Hypothesis does not choose
+            self.send([self.record(self.sent[pick % len(self.sent)]) for pick in picks])
 
     def settle(self):
         self.rig.recover()
