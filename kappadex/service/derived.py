@@ -12,14 +12,14 @@ from kappadex.projections.catalog.entities import Folded, load_entities, load_re
 from kappadex.projections.catalog.facts import get_fact
 from kappadex.projections.catalog.feed import last_sequence
 from kappadex.projections.catalog.generations import get_generation
-from kappadex.projections.catalog.statements import Row, find
+from kappadex.projections.catalog.statements import Row, among, fetch, find
 from kappadex.projections.catalog.tables import feed
 from kappadex.projections.index import Index
 from kappadex.projections.search.gate import may_know, may_read
 from kappadex.schema.answers import Caller
 from kappadex.schema.derived import CheckCitations, Citations, FeedPage, Notice, ReadFeed
 from kappadex.schema.entities import Entity
-from kappadex.schema.fold import rank_of, revision_of
+from kappadex.schema.fold import rank_for, rank_of, revision_of
 from kappadex.schema.reports import moment
 from kappadex.schema.settings import Settings
 from kappadex.service.grants import Grant
@@ -54,12 +54,20 @@ def check_citations(index: Index, grant: Grant, request: CheckCitations) -> Cita
         tables = get_generation(connection).tables
         entities = load_entities(connection, tables, set(keys))
         shown = {
-            key: revision_of(rank_of(content))
+            key: rank_of(content)
             for key, content in find(connection, tables.documents.c.key, entities, "key", "content")
             if may_read(connection, index.settings, tables, caller, entities[key], content)
         }
+        # A running count and a later version can read alike, and then a citation may mean the older text.
+        history = tables.history.c
+        counted = sa.select(history.key, history.rank).where(
+            among(history.key), history.rank < rank_for(0), history.content != ""
+        )
+        versioned = [key for key, rank in shown.items() if rank >= rank_for(0)]
+        unclear = {(key, revision_of(rank)) for key, rank in fetch(connection, counted, versioned)}
+    current = {(key, revision_of(rank)) for key, rank in shown.items()} - unclear
     states: list[Literal["current", "changed", "gone"]] = [
-        "gone" if key not in shown else "current" if shown[key] == citation.revision else "changed"
+        "gone" if key not in shown else "current" if (key, citation.revision) in current else "changed"
         for key, citation in zip(keys, request.citations, strict=True)
     ]
     return Citations(current=set(states) <= {"current"}, states=states)

@@ -209,3 +209,18 @@ def test_the_feed_and_the_query_log_work_on_postgresql(embedded, postgres):
     embedded.sync()
     assert told(embedded.do("feed", cursor=cursor, principals=["bob"])) == [("delete", "a")]
     assert [query.hits[0].entity_id for query in embedded.do("queries").queries] == ["a"]
+
+
+def test_a_running_count_is_not_taken_for_the_version_of_that_number(embedded):
+    def state(revision):
+        embedded.sync()
+        return embedded.do(
+            "citations", citations=[{"source": "app", "entity_id": "a", "revision": revision}]
+        ).states
+
+    embedded.put("a", "Without a version.")
+    assert state("1") == ["current"]
+    embedded.put("a", "The producer's first.", version=1)
+    assert state("1") == ["changed"]
+    embedded.put("a", "Its second.", version=2)
+    assert state("2") == ["current"]

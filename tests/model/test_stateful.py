@@ -153,7 +153,9 @@ class Machine(RuleBasedStateMachine):
         for name, found in by_entity(hits).items():
             history = self.histories[name]
             (revision,) = {hit.revision for hit in found}
-            step = next(s for s in history.steps if s.revision == revision and s.change["op"] == "upsert")
+            # A running count and a later version can read alike, so the metadata tells them apart.
+            alike = (s for s in history.steps if s.revision == revision and s.change["op"] == "upsert")
+            step = next(s for s in alike if s.change["metadata"] == found[0].metadata)
             assert history.shows(step, principals), (principals, step, history.steps)
             assert " ".join(hit.text for hit in found).split() == step.change["text"].split()
             assert all(hit.metadata == step.change["metadata"] for hit in found)
