@@ -4,10 +4,10 @@ import argparse
 import random
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from devtools.chaos.node import Node
 
@@ -25,14 +25,19 @@ def _write(node: Node, numbers: range) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m devtools.chaos.restart", description=__doc__)
     parser.add_argument("--documents", type=int, default=100_000)
-    documents, seconds = parser.parse_args().documents, []
+    parser.add_argument("--folder", help="keeps the index, which saves making it again next time")
+    options, seconds = parser.parse_args(), []
+    documents = options.documents
     with (
-        tempfile.TemporaryDirectory(prefix="kappadex-restart-") as folder,
+        nullcontext(options.folder)
+        if options.folder
+        else TemporaryDirectory(prefix="kappadex-restart-") as folder,
         closing(Node(Path(folder), {"embedder": {"type": "hash"}})) as node,
     ):
         node.start()
         node.await_serving()
-        for start in range(0, documents, _BATCH):
+        logged = sum(node.ask("GET", "status")["log_position"].values())
+        for start in range(logged, documents, _BATCH):
             _write(node, range(start, min(start + _BATCH, documents)))
         while node.http.get("/v1/status").raise_for_status().json()["documents"] < documents:
             time.sleep(1)

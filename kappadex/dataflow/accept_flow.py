@@ -21,6 +21,7 @@ from kappadex.projections.accept.following import Follower
 from kappadex.projections.backoff import Backoff
 from kappadex.projections.catalog.due import Share
 from kappadex.projections.catalog.leases import Fenced
+from kappadex.projections.garbage import pace_collector
 from kappadex.projections.index import Index
 
 T = TypeVar("T")
@@ -76,6 +77,7 @@ def accept_flow(
         )
         timeout_seconds = 0.005 if quiet_seconds < 2 * window_seconds else idle_seconds
         deliveries = persist("log", lambda: follower.poll(timeout_seconds))
+        pace_collector(replaying=sum(len(each.page.records) for each in deliveries) >= _OVERLAP_EVENTS)
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 

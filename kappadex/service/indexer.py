@@ -1,6 +1,5 @@
 """A running kappadex: its sources, flows and mirror."""
 
-import gc
 import logging
 import sys
 import threading
@@ -13,6 +12,7 @@ from typing import Self
 from kappadex.projections.backoff import Backoff
 from kappadex.projections.catalog.leases import Seat
 from kappadex.projections.catalog.opening import check_origin
+from kappadex.projections.garbage import pace_collector
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted, await_built
 from kappadex.replay.source_state import flush_mirror
@@ -29,8 +29,6 @@ from kappadex.service.status import read_status
 logger = logging.getLogger(__name__)
 
 _OWNER_SECONDS = 10
-_YOUNG_OBJECTS = 10_000
-"""The collector's own 700 would scan each batch again and again. Far more would let cycles pile up for hours."""
 _SWITCH_SECONDS = 0.0005
 """SQLite gives up the GIL at every row. With Python's 5 ms, a busy thread would slow a revocation a hundredfold."""
 
@@ -60,7 +58,7 @@ class Indexer:
         Only a standing one is a `process` among [index] processes.
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.set_threshold(_YOUNG_OBJECTS)
+        pace_collector(replaying=False)
         needs_chroma = not {"index", "accept", "api"}.isdisjoint(roles)
         seat = _seat(settings, process) if standing else Seat()
         with (
