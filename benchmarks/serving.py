@@ -66,7 +66,7 @@ def paced(per_second: float, calls: list[Callable[[], object]]) -> list[float]:
         return [future.result() for future in futures]
 
 
-def writes(client: httpx.Client, history: Path) -> list[float]:
+def writes(client: httpx.Client, history: Path, per_second: float = 10, count: int = WRITES) -> list[float]:
     """From the start of a write until a search has returned it."""
     seed = next(_seeds)
 
@@ -80,8 +80,8 @@ def writes(client: httpx.Client, history: Path) -> list[float]:
         if answer["pending"] or name not in [hit["entity_id"] for hit in answer["hits"]]:
             raise SystemExit(f"A search missed the write that it waited for: {answer['pending']}")
 
-    made = enumerate(texts(history, WRITES, 2, seed))
-    return paced(10, [lambda n=n, text=text: write(f"{seed}-{n}", text) for n, text in made])
+    made = enumerate(texts(history, count, 2, seed))
+    return paced(per_second, [lambda n=n, text=text: write(f"{seed}-{n}", text) for n, text in made])
 
 
 def removals(client: httpx.Client, ids: list[str]) -> list[float]:
@@ -240,12 +240,21 @@ def measure_outage(history: Path, size: int) -> None:
 
 
 def measure_cluster(history: Path) -> None:
-    with cluster() as config, scratch(embedder=MODEL, **config) as driver:
-        append(driver, documents(history, 1000))
-        command(driver, "run", "--once")
-        _, client = driver.serve()
-        searches(client, ["warm"], "all")
-        show_latency("write to searchable through Kafka, S3, PostgreSQL and Chroma", writes(client, history))
+    with cluster() as config:
+        own_topic = {"log": {"url": config["log"]["url"] + "-alone"}}
+        for name, parts, rates in (
+            ("Kafka", own_topic, [10]),
+            ("Kafka, S3, PostgreSQL and Chroma", config, [4, 10]),
+        ):
+            with scratch(embedder=MODEL, **parts) as driver:
+                append(driver, documents(history, 1000))
+                command(driver, "run", "--once")
+                _, client = driver.serve()
+                writes(client, history, count=1)  # connects the producer, and loads the model
+                for rate in rates:
+                    show_latency(
+                        f"{rate} writes a second through {name}", writes(client, history, rate, 20 * rate)
+                    )
 
 
 def main() -> None:

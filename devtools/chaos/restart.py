@@ -49,6 +49,7 @@ def main() -> int:
             node.await_serving()
             seconds.append(time.monotonic() - node.started_at)
         refills = node.log.read_text().count("collection again")
+    print("Seconds:", *(f"{each:.1f}" for each in seconds))
     print(
         f"At {documents:,} documents, served again after {statistics.median(seconds):.1f} s, at worst"
         f" {max(seconds):.1f} s ({KILLS} kills; Chroma's files had to be filled again {refills} times)."

@@ -10,11 +10,11 @@ class Foreground:
     """While it is busy, bulk work goes in small steps with pauses: all share one GIL and one catalog writer."""
 
     def __init__(self) -> None:
-        self._noted_at = -math.inf
+        self._busy_until = -math.inf
 
-    def note(self) -> None:
-        self._noted_at = time.monotonic()
+    def note(self, seconds: float = _LINGER_SECONDS) -> None:
+        self._busy_until = max(self._busy_until, time.monotonic() + seconds)
 
     @property
     def busy(self) -> bool:
-        return time.monotonic() - self._noted_at < _LINGER_SECONDS
+        return time.monotonic() < self._busy_until

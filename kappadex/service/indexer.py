@@ -29,6 +29,8 @@ from kappadex.service.status import read_status
 logger = logging.getLogger(__name__)
 
 _OWNER_SECONDS = 10
+_LARGE_CHUNKS, _RESTART_SECONDS = 10_000, 6
+"""Those who wait for a large index to come back go ahead of its backlog, whose long writes would hold them up."""
 _SWITCH_SECONDS = 0.0005
 """SQLite gives up the GIL at every row. With Python's 5 ms, a busy thread would slow a revocation a hundredfold."""
 
@@ -104,6 +106,9 @@ class Indexer:
             index.ends()  # a command fails at once where `run` would wait
         with suppress(Outage):  # then the parts that depend on it check, once they can
             check_origin(index.catalog, index.store)
+        with suppress(Outage):
+            if standing and "api" in roles and index.generation().chunks >= _LARGE_CHUNKS:
+                index.foreground.note(_RESTART_SECONDS)
         if not self._sources:
             index.scanned.set()
         if "mirror" in roles:
