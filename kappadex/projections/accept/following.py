@@ -182,6 +182,8 @@ class Follower:
             self._close(number)
             raise
         opened.offsets = offsets | {page.stream: page.end for page in pages}
+        if len(offsets) == 1 and len(pages) > 1:  # the mirror gives a page a segment
+            return [pages[0]._replace(end=pages[-1].end, records=[r for page in pages for r in page.records])]
         return pages
 
     def _close(self, number: int) -> None:

@@ -171,8 +171,10 @@ class Scheduler:
 
 def _bulk_pieces(under_way: list[Batch]) -> int:
     """Small in an empty flow, so that the later steps have work soon. Large where Chroma is behind: it likes that."""
-    queued = sum(batch.room for batch in under_way if batch.writing)
-    return min(_MOST_PIECES, max(2 * queued, _RISING_PIECES[min(len(under_way), len(_RISING_PIECES) - 1)]))
+    queued = max((batch.room for batch in under_way if batch.writing), default=0)
+    return min(
+        _MOST_PIECES, max(3 * queued // 2, _RISING_PIECES[min(len(under_way), len(_RISING_PIECES) - 1)])
+    )
 
 
 def _kind(generation: Generation, lane: Lane, priority: Priority) -> str:
