@@ -55,7 +55,7 @@ def fold(state: Fold, event: Event, rank: str) -> Fold:
     if event.acl is not None and rank >= readers_rank:
         readers = intersect(readers, event.acl) if rank == readers_rank else event.acl
         readers_rank = rank
-    return tuple.__new__(Fold, (content, delete_floor, erase_floor, readers_rank, readers))  # twice as quick
+    return tuple.__new__(Fold, (content, delete_floor, erase_floor, readers_rank, readers))  # skips a call
 
 
 def conflicts(state: Fold, event: Event, rank: str) -> bool:

@@ -46,7 +46,7 @@ class _Known(NamedTuple):
 
 
 class WordTokenizer(ModelTokenizer):
-    """BERT's tokenizer reads each word by itself, so it need read none twice. That is ten times as fast."""
+    """BERT's tokenizer reads each word by itself, so it need read none twice."""
 
     def __init__(self, tokenizer: tokenizers.Tokenizer, passage_prefix: str) -> None:
         self._known, self._characters = _Known({}, {}), 0

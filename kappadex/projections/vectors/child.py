@@ -119,9 +119,7 @@ class Engine:
         if id_map is None or (saved := id_map.stat()).st_mtime_ns == self._saved_at:
             return
         self._saved_at = saved.st_mtime_ns
-        if (
-            self._operations == SAVE_OFTEN
-        ):  # Chroma does not sync, so each of these many is open to a power cut
+        if self._operations == SAVE_OFTEN:  # Chroma does not sync, and these saves are many
             for path in id_map.parent.iterdir():
                 with path.open("rb") as file:
                     os.fsync(file)
