@@ -48,9 +48,9 @@ def test_any_text_is_kept_and_fits(tokenizer, parts, window, overlap):
 @given(parts=st.lists(st.sampled_from(PIECES), max_size=12), overlap=st.sampled_from([0, 8]))
 def test_a_short_text_is_cut_as_it_would_be_with_ranks(tokenizer, parts, overlap):
     document = extract_markdown("".join(parts))
-    quick = list(structure.split(document, tokenizer, 40, overlap))
+    quick = list(structure.Splitter(tokenizer, 40, overlap).split(document))
     with mock.patch.object(structure, "_SHORT_CHARACTERS_PER_TOKEN", 0):
-        assert [span[:2] for span in structure.split(document, tokenizer, 40, overlap)] == [
+        assert [span[:2] for span in structure.Splitter(tokenizer, 40, overlap).split(document)] == [
             s[:2] for s in quick
         ]
 
@@ -199,3 +199,20 @@ def test_wrong_settings_are_explained(values, message):
 def test_an_unknown_version_is_refused(words):
     with pytest.raises(Refused, match="rebuild"):
         open_chunker(SPEC.model_copy(update={"version": VERSION + 1}), words)
+
+
+@pytest.mark.parametrize("overlap", [0, 16])
+def test_an_edit_to_a_long_text_is_cut_as_if_afresh_and_reads_only_its_surroundings(words, overlap):
+    spec, writer = SPEC.model_copy(update={"overlap_tokens": overlap}), Writer(7)
+    watched = mock.Mock(wraps=words, overhead_tokens=0)
+    chunker, text = open_chunker(spec, watched), writer.article(250)
+    chunker(extract_markdown(text))
+    for insert in "A new sentence. ", "\n\n# A heading\n\n", "x" * 3000:
+        at = writer.number(0, len(text))
+        text = text[:at] + insert + text[at + 40 :]
+        watched.reset_mock()
+        assert chunker(extract_markdown(text)) == open_chunker(spec, words)(extract_markdown(text))
+        assert 0 < sum(len(call.args[0]) for call in watched.starts.call_args_list) < len(text) / 3
+    # The same characters with another outline are another text.
+    for document in Extracted(text), Extracted(text, pages=range(0, len(text), 5000)):
+        assert chunker(document) == open_chunker(spec, words)(document)

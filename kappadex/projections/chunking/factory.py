@@ -54,7 +54,7 @@ def resolve_chunker(settings: ChunkerSettings, window_tokens: int) -> ChunkerSpe
 def open_chunker(spec: ChunkerSpec, tokenizer: "Tokenizer") -> Chunker:
     """The chunker is safe for several threads, and raises BadDocument."""
     from kappadex.projections.chunking.plugin import split_with_plugin
-    from kappadex.projections.chunking.structure import split
+    from kappadex.projections.chunking.structure import Splitter
 
     if spec.version != VERSION:
         raise Refused(
@@ -68,7 +68,8 @@ def open_chunker(spec: ChunkerSpec, tokenizer: "Tokenizer") -> Chunker:
             hint="Raise chunker.max_tokens.",
         )
     if spec.type == BUILT_IN:
-        return lambda document: make_chunks(document, split(document, tokenizer, budget, spec.overlap_tokens))
+        splitter = Splitter(tokenizer, budget, spec.overlap_tokens)
+        return lambda document: make_chunks(document, splitter.split(document))
     plugin = load_plugin(spec.type)
     return lambda document: make_chunks(
         document, split_with_plugin(plugin, spec, document, tokenizer, budget)

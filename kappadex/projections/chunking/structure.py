@@ -3,16 +3,22 @@
 Any change here changes chunks: raise VERSION in factory.py.
 """
 
+import hashlib
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kappadex.projections.chunking.boundaries import LEVEL_SHIFT, Level, rank_boundaries
 from kappadex.projections.chunking.chunk import Span
 from kappadex.projections.embed.embedder import Tokenizer
-from kappadex.projections.extract.extracted import Extracted
+from kappadex.projections.extract.extracted import Extracted, Heading
 from kappadex.schema.errors import BadDocument
 
 # A long text is worked in blocks, which bounds the arrays and the tokenizer's memory.
@@ -22,29 +28,72 @@ _CHARACTERS_PER_TOKEN = 32
 _SHORT_CHARACTERS_PER_TOKEN = 5
 # How far a count can move when a piece is cut out of its context between words.
 _SLACK_TOKENS = 8
+_REMEMBERED_BLOCKS = 4096
 _VISIBLE = re.compile(r"\S")
 
 
-def split(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int) -> Iterator[Span]:
-    """Spans of at most `budget` tokens, in order, that leave out only whitespace."""
-    if whole := _as_one(document, tokenizer, budget - overlap):
-        yield whole
-        return
-    size = max(_BLOCK_CHARACTERS, 2 * _CHARACTERS_PER_TOKEN * budget)
-    position = previous = document.body_start
-    while visible := _VISIBLE.search(document.text, position):
-        first = visible.start()
-        # The chunk before comes along, since an overlap reaches into it.
-        origin = previous if overlap and first - previous < size else first
-        position = _block_end(document, first, size)
-        block = _Block(document, origin, position, tokenizer, budget - overlap)
-        before = 0
-        for start, stop in pairwise(block.cuts(first - origin, position - origin)):
+class _Cuts(NamedTuple):
+    """Of one block, counted from the start of its excerpt. They hold no text."""
+
+    spans: NDArray[np.int32]
+    last: int
+    """Where its last chunk starts, without the overlap."""
+    end: int
+
+
+class Splitter:
+    """Remembers the cuts of a long text's blocks, so that an edit costs only the blocks around it."""
+
+    def __init__(self, tokenizer: Tokenizer, budget: int, overlap: int) -> None:
+        self._tokenizer = tokenizer
+        self._budget = budget - overlap
+        self._overlap = overlap
+        self._size = max(_BLOCK_CHARACTERS, 2 * _CHARACTERS_PER_TOKEN * budget)
+        self._remembered: Callable[[bytes], list[_Cuts]] = lru_cache(_REMEMBERED_BLOCKS)(lambda digest: [])
+
+    def split(self, document: Extracted) -> Iterator[Span]:
+        """Spans of at most `budget` tokens, in order, that leave out only whitespace."""
+        if whole := _as_one(document, self._tokenizer, self._budget):
+            yield whole
+            return
+        position = previous = document.body_start
+        while visible := _VISIBLE.search(document.text, position):
+            first = visible.start()
+            # The chunk before comes along, since an overlap reaches into it.
+            origin = previous if self._overlap and first - previous < self._size else first
+            window = _excerpt(document, origin, first + self._size + 1)
+            known = (
+                self._remembered(_digest(window, first - origin)) if len(document.text) > self._size else []
+            )
+            if not known:
+                known.append(self._cut(window, first - origin))
+            spans, last, end = known[0]
+            yield from ((origin + start, origin + stop, tokens) for start, stop, tokens in spans.tolist())
+            previous, position = origin + last, origin + end
+
+    def _cut(self, window: Extracted, first: int) -> _Cuts:
+        end = _block_end(window, first, self._size)
+        block = _Block(window, end, self._tokenizer, self._budget)
+        spans, before = [], 0
+        for start, stop in pairwise(block.cuts(first, end)):
             stop = block.trim(start, stop)
-            reach = block.reach_back(before, start, stop, overlap)
-            yield origin + reach, origin + stop, block.tokens(reach, stop)
+            reach = block.reach_back(before, start, stop, self._overlap)
+            spans.append((reach, stop, block.tokens(reach, stop)))
             before = start
-        previous = origin + before
+        return _Cuts(np.array(spans, np.int32), before, end)
+
+
+def _excerpt(document: Extracted, start: int, end: int) -> Extracted:
+    """All that a block's cuts depend on."""
+    low, high = (bisect_left(document.headings, edge, key=attrgetter("start")) for edge in (start, end))
+    headings = [Heading(h.start - start, h.end - start, h.level, "") for h in document.headings[low:high]]
+    pages = document.pages[bisect_left(document.pages, start) : bisect_left(document.pages, end)]
+    return Extracted(document.text[start:end], headings=headings, pages=[page - start for page in pages])
+
+
+def _digest(window: Extracted, first: int) -> bytes:
+    outline = repr((first, window.headings, window.pages))
+    return hashlib.sha256((outline + window.text).encode(errors="surrogatepass")).digest()
 
 
 def _as_one(document: Extracted, tokenizer: Tokenizer, budget: int) -> Span | None:
@@ -75,15 +124,15 @@ def _block_end(document: Extracted, start: int, size: int) -> int:
 
 
 class _Block:
-    """A stretch of the text, tokenised once. Positions count from its start."""
+    """The start of a text, tokenised once."""
 
-    def __init__(self, document: Extracted, start: int, end: int, tokenizer: Tokenizer, budget: int) -> None:
-        self.text = document.text[start:end]
+    def __init__(self, document: Extracted, end: int, tokenizer: Tokenizer, budget: int) -> None:
+        self.text = document.text[:end]
         self.tokenizer = tokenizer
         self.budget = budget
-        tokens = np.array(tokenizer.starts(self.text), np.int64).clip(max=end - start - 1)
-        self.ranks = rank_boundaries(document, start, end, tokens)
-        self.tokens_before = np.concatenate([[0], np.bincount(tokens, minlength=end - start).cumsum()])
+        tokens = np.array(tokenizer.starts(self.text), np.int64).clip(max=end - 1)
+        self.ranks = rank_boundaries(document, 0, end, tokens)
+        self.tokens_before = np.concatenate([[0], np.bincount(tokens, minlength=end).cumsum()])
 
     def level(self, position: int) -> int:
         inside = 0 < position < len(self.text)
