@@ -37,7 +37,7 @@ _UNFOUND_SHARE_OF_FRESH = 0.1
 class _Repairs:
     documents: set[str] = field(default_factory=set)
     rows: list[int] = field(default_factory=list)
-    orphans: list[str] = field(default_factory=list)
+    orphans: set[str] = field(default_factory=set)
     refill: bool = False
 
 
@@ -227,10 +227,10 @@ def _check_orphans(
             found = [
                 find(connection, t.c.row, numbers, "chunk_id", "row") for t in (tables.chunks, tables.retired)
             ]
-        unknown = set(ids) - {row_id(*row) for rows in found for row in rows}
+        unknown = set(ids) - {row_id(*row) for rows in found for row in rows} - repairs.orphans
         for row in collection.get(list(unknown)):  # one that was swept meanwhile is gone by now
             report.add("orphan", f"Chroma row {row.id!a}")
-            repairs.orphans.append(row.id)
+            repairs.orphans.add(row.id)
 
 
 def _repair(index: Index, number: int, repairs: _Repairs) -> None:
@@ -245,5 +245,5 @@ def _repair(index: Index, number: int, repairs: _Repairs) -> None:
                 rows = [chroma_row(row) for row in connection.execute(wanted)]
             collection.remove([row.id for row in rows])  # an upsert would keep stray metadata
             collection.write(rows)
-        collection.remove(repairs.orphans)
+        collection.remove(list(repairs.orphans))
     rebuild_documents(index, number, repairs.documents)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from devtools.services.service import unique_name
+from kappadex.projections.vectors import chroma
 from kappadex.schema.errors import BadInput, Damaged, Outage, Refused
 from tests.vectors.rows import filled, ids_of, make_rows, nearest, open_embedded, open_served
 
@@ -136,3 +137,13 @@ def test_threads_write_remove_and_read_together(vectors):
             assert set(collection.ids()) >= set(ids_of(kept))
     assert [writer.result() for writer in writers] == [None] * 3
     assert sorted(collection.ids()) == sorted(ids_of(kept))
+
+
+def test_a_listing_in_pages_misses_no_row_beside_removals(vectors, monkeypatch):
+    monkeypatch.setattr(chroma, "LISTED_ROWS", 7)
+    rows = make_rows(60)
+    collection, gone, listed = filled(vectors, rows), ids_of(rows[::3]), set()
+    for number, chroma_id in enumerate(collection.ids()):
+        listed.add(chroma_id)
+        collection.remove(gone[number : number + 1])
+    assert listed >= set(ids_of(rows)) - set(gone)

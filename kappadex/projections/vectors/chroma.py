@@ -21,6 +21,7 @@ CONFIGURATION = {
 }
 RETRY_PAUSES = (0.02, 0.2, 0.6)
 GET_ROWS = 500
+LISTED_ROWS, LISTING_PAGES = 20_000, 16
 UNIT_BYTES = 500  # of text, which cost Chroma's full-text index about as much as a row costs the rest
 
 # NUL corrupts Chroma's full-text index, and a lone surrogate is refused.
@@ -130,9 +131,11 @@ class ChromaCollection:
         return rows
 
     def ids(self) -> Iterator[str]:
-        # One call, outside the turns. Paging by offset is quadratic, and skips rows beside a removal.
-        ids: list[str] = persist(self._link, "get", include=[])["ids"]
-        return iter(ids)
+        # From the end, since a removal moves the later rows up. An offset costs a scan, so the pages are few.
+        count = self.count()
+        size = max(LISTED_ROWS, count // LISTING_PAGES)
+        for offset in reversed(range(0, count, size)):
+            yield from persist(self._link, "get", include=[], offset=offset, limit=size)["ids"]
 
     def count(self) -> int:
         with self._turns.read(search=False):

@@ -30,7 +30,8 @@ class Collection(Protocol):
     def get(self, ids: Sequence[str]) -> list[Row]:
         """The rows that exist, in any order."""
 
-    def ids(self) -> Iterator[str]: ...
+    def ids(self) -> Iterator[str]:
+        """All that stay meanwhile. Beside a removal, one may come twice."""
 
     def count(self) -> int: ...
 

@@ -53,8 +53,8 @@ class ChildLink:
                 self._lock.release()
 
     def call(self, operation: str, arguments: dict[str, Any]) -> Any:
-        if operation == "get" and arguments == {"include": []}:
-            # Listing a million ids takes seconds, so it has its own pipe and holds up no search.
+        if "offset" in arguments:
+            # A page of a million ids takes seconds, so it has its own pipe and holds up no search.
             with self._listing_lock:
                 self.call("labels", {})  # finds the child alive, or replaces it
                 return _exchange(self._listings, operation, arguments)

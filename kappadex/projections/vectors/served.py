@@ -3,6 +3,7 @@
 import os
 import threading
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import httpx
@@ -10,6 +11,7 @@ import orjson
 
 from kappadex.projections.vectors.chroma import (
     CONFIGURATION,
+    LISTED_ROWS,
     ChromaCollection,
     Fault,
     checked_name,
@@ -112,9 +114,7 @@ class ServerLink:
     def _send(self, id: str, operation: str, arguments: dict[str, Any]) -> Any:
         if operation == "count":
             return self._server.request("GET", f"/{id}/count")
-        return self._server.request(
-            "POST", f"/{id}/{operation}", arguments, listing=arguments == {"include": []}
-        )
+        return self._server.request("POST", f"/{id}/{operation}", arguments, listing="offset" in arguments)
 
 
 class ServedVectors:
@@ -153,7 +153,9 @@ class ServedVectors:
         link, collection = self._entry(name)
         with suppress(Damaged):  # it is missing, or nothing but deleting it works
             # Chroma leaves a deleted collection's texts in its tables, and leaks list metadata to later rows.
-            collection.remove(list(collection.ids()))
+            ids = collection.ids()
+            while page := list(islice(ids, LISTED_ROWS)):
+                collection.remove(page)
         try:
             persist(self._server, "DELETE", path=f"/{self._prefix}{name}")
         except Damaged:
