@@ -1,13 +1,14 @@
 """For producers whose webhooks get lost: compares a full list of ids and versions with the index."""
 
 import time
+from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
 from kappadex.projections.catalog.entities import load_entities, present_entities
 from kappadex.projections.catalog.facts import get_fact, set_fact
 from kappadex.projections.catalog.generations import get_generation
-from kappadex.projections.catalog.statements import among, fetch
+from kappadex.projections.catalog.statements import among, fetch, sliced
 from kappadex.projections.index import Index
 from kappadex.replay.catching_up import await_accepted
 from kappadex.schema.answers import Reconciled
@@ -23,6 +24,7 @@ from kappadex.service.writing import write
 from kappadex.sources.guard import check_mass_delete
 
 _CLOCK_SKEW_SECONDS = 5
+_PAGE = 2000
 
 
 def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
@@ -31,42 +33,11 @@ def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
         raise BadInput("listed_at is in the future.", hint="Check the producer's clock and time zone.")
     tenant, answer = grant.source_tenant(index.settings, request.source, request.tenant), Reconciled()
     await_accepted(index, None, index.ends())
-    present = {
-        f.entity.entity_id: f.fold
-        for f in present_entities(index.catalog, request.source)
-        if f.entity.tenant == tenant
-    }
-    absent = {
-        Entity(tenant, request.source, each).key: each for each in request.documents.keys() - present.keys()
-    }
-    extra = {
-        Entity(tenant, request.source, each).key: each for each in present.keys() - request.documents.keys()
-    }
-    with index.catalog.read() as connection:
-        tables = get_generation(connection).tables
-        folds = present | {
-            absent[key]: each.fold for key, each in load_entities(connection, tables, absent).items()
-        }
-        events = tables.history.c
-        since = sa.select(events.key).where(
-            among(events.key), events.logged_at >= request.listed_at.timestamp()
-        )
-        newer = {row[0] for row in fetch(connection, since, extra)}
-    for entity_id, version in request.documents.items():
-        if entity_id in present:
-            if version is not None and rank_of(present[entity_id].content) < rank_for(version):
-                answer.behind.append(entity_id)
-        elif version is not None and entity_id in folds and not folds[entity_id].allows(rank_for(version)):
-            answer.deleted.append(entity_id)
-        else:
-            answer.missing.append(entity_id)
-    answer.extra = sorted(entity_id for key, entity_id in extra.items() if key not in newer)
+    present = _compare(index, tenant, request, answer)
     if request.delete_extras:
         # A hold of its own, so that no tenant uses up or cancels what was confirmed for another.
         hold, cause = f"{request.source}/{tenant}", "a producer's list lacks them"
-        check_mass_delete(
-            CatalogCapture(index, hold), deleting=len(answer.extra), known=len(present), cause=cause
-        )
+        check_mass_delete(CatalogCapture(index, hold), deleting=len(answer.extra), known=present, cause=cause)
         release_hold(index, hold)
         audit = {"actor": grant.name, "reason": "Not on the producer's list."}
         changes = [
@@ -75,6 +46,45 @@ def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
         ]
         answer.token = write(index, grant, changes).token
     return answer
+
+
+def _compare(index: Index, tenant: str, request: Reconcile, answer: Reconciled) -> int:
+    """Fills in the answer, and returns how many documents the source has."""
+    absent, behind, extra, present = dict(request.documents), set(), [], 0
+    for entity, fold in present_entities(index.catalog, request.source):
+        if entity.tenant != tenant:
+            continue
+        present += 1
+        if entity.entity_id not in absent:
+            extra.append(entity.entity_id)
+        elif (version := absent.pop(entity.entity_id)) is not None and rank_of(fold.content) < rank_for(
+            version
+        ):
+            behind.add(entity.entity_id)
+    answer.behind = [entity_id for entity_id in request.documents if entity_id in behind]
+
+    def pages(entity_ids: Iterable[str]) -> Iterator[dict[str, str]]:
+        for page in sliced(entity_ids, _PAGE):
+            yield {Entity(tenant, request.source, each).key: each for each in page}
+
+    with index.catalog.read() as connection:
+        tables = get_generation(connection).tables
+        for page in pages(absent):
+            known = load_entities(connection, tables, page)
+            for key, entity_id in page.items():
+                version = absent[entity_id]
+                deleted = (
+                    version is not None and key in known and not known[key].fold.allows(rank_for(version))
+                )
+                (answer.deleted if deleted else answer.missing).append(entity_id)
+        events = tables.history.c
+        since = sa.select(events.key).where(
+            among(events.key), events.logged_at >= request.listed_at.timestamp()
+        )
+        for page in pages(sorted(extra)):
+            newer = {row[0] for row in fetch(connection, since, page)}
+            answer.extra += (entity_id for key, entity_id in page.items() if key not in newer)
+    return present
 
 
 def confirm_deletes(index: Index, grant: Grant, request: ConfirmDeletes) -> Done:

@@ -15,6 +15,7 @@ from kappadex.schema.errors import BadInput, Damaged, Outage
 
 _WRITER_LOCK = 0x6B617070
 _SQLITE_PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
+_SHRINK_PAGES = 1000
 LIMIT_PAUSE = "set_config('idle_in_transaction_session_timeout', '15s', true)"
 """A process that is paused inside a transaction must not hold the others up for long."""
 # Nor must a writer that, once it has its turn, waits for a long read to let go of a table.
@@ -63,9 +64,14 @@ class Database:
             self._run_alone("PRAGMA wal_checkpoint(FULL)")
 
     def shrink(self) -> None:
-        """Give free pages back to the disk."""
-        if self.embedded:
-            self._run_alone("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        """Give free pages back to the disk, a few at a time, so that other writers get their turns."""
+        if not self.embedded:
+            return
+        with self.glance() as connection:
+            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+        for _ in range(0, free, _SHRINK_PAGES):
+            self._run_alone(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})")
+        self._run_alone("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def scrub(self) -> None:
         """Rewrite the files, so that no deleted row lingers in them."""
