@@ -180,3 +180,18 @@ def test_a_missing_model_is_bad_input_and_a_missing_hub_an_outage(tmp_path, monk
                 embedder_for(model=name)
     with pytest.raises(Outage, match="hub cannot be reached"):
         embedder_for(model="nobody/nothing")
+
+
+def test_int8_sums_do_not_overflow_on_any_processor(folder):
+    """Two neighbouring weights at their largest meet two activations at theirs."""
+    model = onnx.load(folder / "model.onnx", load_external_data=False)
+    weights = np.array([[1, -1, 0], [1, -1, 0], [0, 0, 1]], np.float32)
+    for tensor, values in zip(model.graph.initializer, (ROWS, weights), strict=True):
+        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    onnx.save(model, folder / "model.onnx")
+    with embedder_for(model=str(folder)) as embedder:
+        assert_along(embedder.embed_query("unknown word"), ROWS[0] @ weights)
+        (graph,) = model_home(str(folder)).glob("*/model.onnx")
+    stored = map(numpy_helper.to_array, onnx.load(graph).graph.initializer)
+    (quantised,) = (each.astype(int) for each in stored if each.dtype == np.int8 and each.ndim == 2)
+    assert np.abs(quantised[0] + quantised[1]).max() <= 128

@@ -5,7 +5,7 @@ import re
 from kappadex.schema.errors import BadInput
 from kappadex.schema.settings.embedder import EmbedderSettings
 
-SCHEME_VERSION = 2
+SCHEME_VERSION = 3
 """Rises with any change to how int8 files are made, since that changes their vectors."""
 
 USE_TORCH = 'Choose another model, or set type = "sentence-transformers" under [embedder].'

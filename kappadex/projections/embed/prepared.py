@@ -47,17 +47,17 @@ def branch_file(model: str, branch: str) -> Path:
 
 def prepared_folder(model: str, revision: str, wanted: str) -> Path:
     """The folder of one variant of a model, made now if need be."""
+    if wanted not in (variant("int8"), variant("fp32")):
+        raise Refused(
+            f"This version of kappadex cannot run the {wanted} file of {model}.",
+            hint="Run `kappadex rebuild`.",
+        )
     commit = revision
     if not is_commit(revision) and os.path.exists(branch := branch_file(model, revision)):
         commit = branch.read_text()
     folder = model_home(model) / f"{commit}-{wanted}"
     if os.path.exists(folder / FACTS):
         return folder
-    if wanted not in (variant("int8"), variant("fp32")):
-        raise Refused(
-            f"This version of kappadex cannot make the {wanted} file of {model}.",
-            hint="Run `kappadex rebuild`.",
-        )
     return _prepare_in_child(model, commit, wanted)
 
 

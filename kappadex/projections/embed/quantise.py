@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
-from onnx import NodeProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer
 
 from kappadex.projections.embed.embedder import Vector
@@ -47,10 +47,33 @@ def quantise(
             model,
             file,
             per_channel=True,
+            reduce_range=True,  # for any weights that have no scales of ours
             op_types_to_quantize=["MatMul"],
-            extra_options={"MatMulConstBOnly": True},
+            extra_options={"MatMulConstBOnly": True, "TensorQuantOverrides": _weight_scales(model.graph)},
         )
         return onnx.load(file)
+
+
+def _weight_scales(graph: onnx.GraphProto) -> dict[str, list[dict[str, object]]]:
+    """The finest scales at which each weight, and the sum of each pair of neighbours, fits in int8.
+
+    Without VNNI, x86 adds the products of such a pair in 16 bits, which larger weights would overflow.
+    """
+    factors = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    scales: dict[str, list[dict[str, object]]] = {}
+    for tensor in graph.initializer:
+        if tensor.name in factors and len(tensor.dims) == 2 and tensor.data_type == TensorProto.FLOAT:
+            weights = numpy_helper.to_array(tensor)
+            peaks = np.abs(np.vstack([weights, weights[:-1:2] + weights[1::2]])).max(axis=0)
+            scales[tensor.name] = [
+                {
+                    "axis": 1,
+                    "scale": np.array(peak / 127 or 1, np.float32),
+                    "zero_point": np.array(0, np.int8),
+                }
+                for peak in peaks
+            ]
+    return scales
 
 
 def _drop_padding_masks(graph: onnx.GraphProto) -> None:

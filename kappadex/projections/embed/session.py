@@ -18,16 +18,10 @@ def open_session(graph: Path | bytes) -> Any:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for each length of text
     options.log_severity_level = 3
-    if not _has_vnni():  # x86 then saturates on signed weights. Unsigned ones take half as long again.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
-def _has_vnni() -> bool:
-    try:
-        return not {"avx512_vnni", "avx_vnni"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    except OSError:
-        return False
+    # That fused step takes five times as long as the two that it replaces.
+    return onnxruntime.InferenceSession(
+        graph, options, providers=["CPUExecutionProvider"], disabled_optimizers={"SkipLayerNormFusion"}
+    )
 
 
 def inputs_for(
