@@ -45,15 +45,20 @@ def start_upkeep(
         repeat(index, "collections", get_ready, None, ended)
         repeat(index, "collections", _Collections(index), 1, ended)
 
-    def replays() -> None:
+    def model(part: str) -> None:
         repeat(index, "spec", partial(_give_first_spec, index, ended), None, ended)
+        repeat(index, part, partial(_load_model, index), None, ended)
+
+    def replays() -> None:
         repeat(index, "replay", partial(_clear_leftovers, index), None, ended)
         if standing:
             repeat(index, "replay", partial(_scheduled, index), _SCHEDULE_SECONDS, ended)
         else:
             repeat(index, "replay", partial(_prune_when_due, index), None, ended)
 
-    threads = [start("collections", collections), start("replays", replays)]
+    # A model that does not load is its generation's trouble alone, and holds up no rebuild.
+    loading = partial(model, f"model of generation {index.generation().number}")
+    threads = [start("collections", collections), start("model", loading), start("replays", replays)]
     if standing:  # a thread of its own, since it takes its time
         checks = partial(repeat, index, "verify", partial(_verify_when_due, index), _SCHEDULE_SECONDS, ended)
         threads.append(start("verify", checks))
@@ -112,7 +117,6 @@ def _give_first_spec(index: Index, ended: threading.Event) -> None:
         with index.catalog.read() as connection:
             live = get_generation(connection)
             if live.record.spec:
-                index.chunker(live.record.spec)  # loads the model before the first query needs it
                 return
             waiting, accepted = (
                 count_rows(connection, live.tables.due),
@@ -137,6 +141,12 @@ def _give_first_spec(index: Index, ended: threading.Event) -> None:
             index.pulse.beat()
         else:
             index.pulse.wait(seen, 0.25)
+
+
+def _load_model(index: Index) -> None:
+    """Before the first query needs it."""
+    if spec := index.generation().record.spec:
+        index.chunker(spec)
 
 
 def _clear_leftovers(index: Index) -> None:

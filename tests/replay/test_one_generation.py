@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from kappadex.projections.chunking import factory
 from kappadex.schema.errors import BadInput, Refused
 from tests.embed.endpoint import BAD_MARK
 from tests.replay.helpers import found, meanwhile, paragraphs, payload_keys, states, texts
@@ -251,3 +252,16 @@ def test_eval_scores_two_generations_side_by_side(embedded):
         (1, 200, 0.75, 1),
         (2, 32, 0.25, 0.5),
     ]
+
+
+def test_a_live_generation_that_this_version_cannot_run_holds_up_no_rebuild(embedded, monkeypatch):
+    embedded.put("a", "apples")
+    embedded.sync()
+    monkeypatch.setattr(factory, "VERSION", factory.VERSION + 1)
+    embedded.restart()
+    eventually(lambda: embedded.status().problems)
+
+    assert embedded.do("rebuild").switched
+
+    assert texts(embedded, "apples") == ["apples"]
+    eventually(lambda: not embedded.status().problems)
