@@ -2,9 +2,12 @@
 
 import argparse
 import json
+import random
+import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -12,12 +15,13 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.measuring import command, scratch, show, texts, write_changes
+from benchmarks.measuring import command, scratch, show, show_latency, texts, write_changes
 from tests.support.driver import Driver
 
 IDLE_SECONDS = 20
 QUERY = "the borrow checker and the scope of a reference"
 ONE = {"source": "app", "entity_id": "7"}
+CASE = {"query": QUERY, "relevant": ["7"]}
 ROUTES = {
     "POST search": {"query": QUERY},
     "POST search with a filter": {"query": QUERY, "where": {"shelf": 7}},
@@ -25,12 +29,17 @@ ROUTES = {
     "GET documents/app/7": None,
     "GET history?source=app&entity_id=7": None,
     "POST changes": [{**ONE, "text": "Changed again."}],
+    "POST revert": ONE,
+    "DELETE documents/app/6": None,
     "POST delete": {"source": "app", "entity_ids": ["8"]},
     "POST feed": {},
     "POST citations": {"citations": [{**ONE, "revision": "1"}]},
+    "POST eval": {"queries": [CASE]},
     "GET status": None,
     "GET generations": None,
     "GET failures": None,
+    "POST failures/retry": {},
+    "POST failures/dismiss": {},
     "GET queries": None,
     "GET keys": None,
 }
@@ -57,7 +66,9 @@ STEPS = {
     "drop": ["generations", "drop", "2", "--yes"],
     "drill": ["drill"],
     "erase": ["erase", "app", "9", "--yes"],
+    "restore": ["restore"],
 }
+BESIDE_DELETES = ("drop", "erase")
 
 
 def documents(history: Path, size: int) -> Iterator[dict[str, object]]:
@@ -81,8 +92,34 @@ def median_seconds(action: Callable[[], object]) -> float:
     return sorted(seconds)[1]
 
 
-def ask(client: httpx.Client, method: str, path: str, body: object) -> None:
-    client.request(method, path, json=body, timeout=None).raise_for_status()
+def ask(client: httpx.Client, method: str, path: str, body: object = None) -> dict:
+    response = client.request(method, path, json=body, timeout=None).raise_for_status()
+    return response.json() if path.startswith("/v1") else {}
+
+
+def delete_and_wait(client: httpx.Client, entity_id: int) -> float:
+    started = time.perf_counter()
+    token = ask(client, "DELETE", f"/v1/documents/app/{entity_id}")["token"]
+    while ask(client, "POST", "/v1/wait", {"after": token})["pending"]:
+        pass
+    return time.perf_counter() - started
+
+
+def make_and_revoke_key(client: httpx.Client) -> None:
+    name = f"key-{time.time_ns()}"
+    ask(client, "POST", "/v1/keys", {"name": name, "scopes": ["read"]})
+    ask(client, "POST", "/v1/keys/revoke", {"name": name})
+
+
+@contextmanager
+def serving(driver: Driver) -> Iterator[tuple[int, httpx.Client]]:
+    started = time.perf_counter()
+    process, client = driver.serve()
+    ask(client, "POST", "/v1/search", {"query": QUERY})
+    show("from the start of `run` to its first answer", f"{time.perf_counter() - started:.1f} s")
+    yield process.pid, client
+    process.terminate()
+    process.wait()
 
 
 def idle_share(pid: int) -> float:
@@ -93,26 +130,45 @@ def idle_share(pid: int) -> float:
 
 
 def measure_serving(driver: Driver, size: int) -> None:
-    started = time.perf_counter()
-    process, client = driver.serve()
-    ask(client, "POST", "/v1/search", {"query": QUERY})
-    show("from the start of `run` to its first answer", f"{time.perf_counter() - started:.1f} s")
-    show("idle `run`", f"{idle_share(process.pid):.1%} of a core")
-    for route, body in ROUTES.items():
-        method, path, *_ = route.split()
-        show(route, f"{median_seconds(partial(ask, client, method, f'/v1/{path}', body)) * 1000:,.0f} ms")
-    show("GET /metrics", f"{median_seconds(partial(ask, client, 'GET', '/metrics', None)) * 1000:,.0f} ms")
-    (driver.folder / "queries.jsonl").write_text(json.dumps({"query": QUERY, "relevant": ["7"]}))
-    for words in QUICK:
-        show(f"`{' '.join(words)}` beside `run`", f"{median_seconds(partial(command, driver, *words)):.2f} s")
-    show("memory of `run`", f"{psutil.Process(process.pid).memory_info().rss / 1e6:,.0f} MB")
-    listing = {"documents": dict.fromkeys(map(str, range(size))), "listed_at": datetime.now(UTC).isoformat()}
-    started = time.perf_counter()
-    ask(client, "POST", "/v1/reconcile", {"source": "app", **listing})
-    show("POST reconcile, with every id", f"{time.perf_counter() - started:.1f} s")
-    process.terminate()
-    process.wait()
+    (driver.folder / "queries.jsonl").write_text(json.dumps(CASE))
+    with serving(driver) as (pid, client):
+        show("idle `run`", f"{idle_share(pid):.1%} of a core")
+        calls = {path: partial(ask, client, "GET", path) for path in ("/healthz", "/metrics")}
+        for route, body in ROUTES.items():
+            method, path, *_ = route.split()
+            calls[route] = partial(ask, client, method, f"/v1/{path}", body)
+        calls["DELETE, then POST wait"] = partial(delete_and_wait, client, 5)
+        calls["POST keys, then keys/revoke"] = partial(make_and_revoke_key, client)
+        calls |= {f"`{' '.join(words)}` beside `run`": partial(command, driver, *words) for words in QUICK}
+        for name, call in calls.items():
+            show(name, f"{median_seconds(call) * 1000:,.0f} ms")
+        show("memory of `run`", f"{psutil.Process(pid).memory_info().rss / 1e6:,.0f} MB")
+        listing = {
+            "documents": dict.fromkeys(map(str, range(size))),
+            "listed_at": datetime.now(UTC).isoformat(),
+        }
+        started = time.perf_counter()
+        ask(client, "POST", "/v1/reconcile", {"source": "app", **listing})
+        show("POST reconcile, with every id", f"{time.perf_counter() - started:.1f} s")
     show("`status` alone", f"{median_seconds(partial(command, driver, 'status')):.2f} s")
+
+
+def measure_beside_deletes(driver: Driver, size: int, words: list[str]) -> None:
+    """For commands that rewrite much of the catalog, whose one writer the deletes need too."""
+    with serving(driver) as (_, client), ThreadPoolExecutor(1) as thread:
+        work, waits = thread.submit(command, driver, *words), []
+        while not work.done():
+            waits.append(delete_and_wait(client, random.randrange(10, size)))
+            time.sleep(0.5)
+        show(f"`{' '.join(words)}` beside `run`", f"{work.result().seconds:,.1f} s")
+        show_latency("a delete holds meanwhile", waits)
+
+
+def lose_all_but_the_store(driver: Driver) -> None:
+    data = driver.folder / ".kappadex"
+    shutil.rmtree(data / "chroma")
+    for path in data.glob("*.db*"):
+        path.unlink()
 
 
 def main() -> None:
@@ -127,8 +183,12 @@ def main() -> None:
         for name in options.only:
             if name == "append":
                 write_changes(driver, documents(options.history, size))
+            if name == "restore":
+                lose_all_but_the_store(driver)
             if name == "serve":
                 measure_serving(driver, size)
+            elif name in BESIDE_DELETES:
+                measure_beside_deletes(driver, size, STEPS[name])
             else:
                 show_command(driver, size, *STEPS[name])
 

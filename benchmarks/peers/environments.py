@@ -34,9 +34,9 @@ def python_for(peer: str) -> Path:
     packages = PACKAGES[peer] + COMMON
     if python.exists() and receipt.exists() and receipt.read_text().split() == packages:
         return python
-    uv = shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent)
+    uv = shutil.which("uv") or shutil.which("uv", path=WORK.parents[1] / ".tools" / "bin")
     if uv is None:
-        raise SystemExit("The peers are installed with uv, which is missing. Run `pip install uv`.")
+        raise SystemExit("The peers are installed with uv, which is missing. Run `make setup`.")
     print(f"Installing {peer} in {folder}", file=sys.stderr)
     install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", str(python)]
     commands = [
