@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from kappadex.cli.parser import parse
 from kappadex.cli.text import json_line, plain
 from kappadex.cli.usage import Usage
+from kappadex.projections.garbage import pace_collector
 from kappadex.schema.errors import KappadexError, Stopped
 
-_IMPORTED_OBJECTS = 200_000
-"""Imports make many objects and no garbage, so the collector is held off for about as many."""
 _NEXT_STEPS = {
     errno.ENOENT: "Check the path.",
     errno.EACCES: "Change its permissions, or run as its owner.",
@@ -25,7 +24,7 @@ _NEXT_STEPS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(_IMPORTED_OBJECTS)
+    pace_collector(rush=True)
     code = run(arguments)
     gc.freeze()  # or Python would look for cycles among all its modules on the way out
     for number in signal.SIGINT, signal.SIGTERM:  # the work is over, and Python's exit has no handler

@@ -77,7 +77,7 @@ def accept_flow(
         )
         timeout_seconds = 0.005 if quiet_seconds < 2 * window_seconds else idle_seconds
         deliveries = persist("log", lambda: follower.poll(timeout_seconds))
-        pace_collector(replaying=sum(len(each.page.records) for each in deliveries) >= _OVERLAP_EVENTS)
+        pace_collector(rush=sum(len(each.page.records) for each in deliveries) >= _OVERLAP_EVENTS)
         read_at = time.monotonic() if deliveries else read_at
         return deliveries
 

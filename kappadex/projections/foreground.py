@@ -2,8 +2,19 @@
 
 import math
 import time
+from typing import NamedTuple
 
 _LINGER_SECONDS = 2.0
+
+
+class Stride(NamedTuple):
+    """How bulk work goes on while callers wait: so many changes, events or pieces, and then a pause."""
+
+    size: int
+    pause_seconds: float
+
+
+APPENDING, REPLAYING, BUILDING = Stride(16, 0.04), Stride(250, 0.1), Stride(16, 0.12)
 
 
 class Foreground:

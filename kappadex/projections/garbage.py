@@ -4,9 +4,9 @@ import gc
 
 _USUAL_OBJECTS = 10_000
 """Far more would let the cycles of a quiet process pile up for hours."""
-_REPLAY_OBJECTS = 200_000
-"""A replay holds many events and makes no cycles. Scanning them would take a quarter of its time."""
+_RUSH_OBJECTS = 200_000
+"""Imports and replays make many objects and no cycles. Scanning them would take a quarter of a replay's time."""
 
 
-def pace_collector(*, replaying: bool) -> None:
-    gc.set_threshold(_REPLAY_OBJECTS if replaying else _USUAL_OBJECTS)
+def pace_collector(*, rush: bool) -> None:
+    gc.set_threshold(_RUSH_OBJECTS if rush else _USUAL_OBJECTS)

@@ -10,8 +10,6 @@ from kappadex.projections.catalog.generations import accepted_offsets, get_gener
 from kappadex.projections.pulse import Pulse
 from kappadex.schema.positions import Position
 
-_POLL_SECONDS, _BACKSTOP_SECONDS = 0.03, 0.25
-
 
 @dataclass(eq=False)
 class _Waiter:
@@ -49,8 +47,7 @@ class Lookout:
                 self._look()
                 if not waiter.called:
                     self._stop.wait(time.monotonic() - started)  # at most half of the time, however busy
-                    pause = _BACKSTOP_SECONDS if self._pulse.whole else _POLL_SECONDS
-                    self._pulse.wait(seen, min(pause, deadline - time.monotonic()), lambda: self._newcomers)
+                    self._pulse.watch(seen, deadline - time.monotonic(), lambda: self._newcomers)
         finally:
             with self._changed:
                 self._waiters.remove(waiter)

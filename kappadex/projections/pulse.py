@@ -1,7 +1,10 @@
 """Wakes this process's threads when the catalog moves on."""
 
+import math
 import threading
 from collections.abc import Callable
+
+_POLL_SECONDS, _BACKSTOP_SECONDS = 0.03, 0.25
 
 
 class Pulse:
@@ -27,3 +30,7 @@ class Pulse:
         """Other processes do not beat here, so the timeout is how soon their work is noticed."""
         with self._condition:
             self._condition.wait_for(lambda: self.count != seen or also(), timeout_seconds)
+
+    def watch(self, seen: int, most_seconds: float = math.inf, also: Callable[[], bool] = bool) -> None:
+        """Wait until the catalog may have moved, whichever process moves it."""
+        self.wait(seen, min(most_seconds, _BACKSTOP_SECONDS if self.whole else _POLL_SECONDS), also)

@@ -13,7 +13,6 @@ from kappadex.projections.index import Index
 from kappadex.schema.errors import Damaged, Outage, Stopped
 from kappadex.schema.positions import Offsets, lag
 
-_POLL_SECONDS = 0.05
 _HOLD_SECONDS = 3.0
 _FLOW_PARTS = ("log", "decode", "accept", "spec", "collections")
 
@@ -60,7 +59,7 @@ def _await(
                 _raise_cause(connection, generation.number)
         if index.stop.is_set():
             raise Stopped
-        index.pulse.wait(seen, _POLL_SECONDS)
+        index.pulse.watch(seen)
 
 
 def _raise_cause(connection: Connection, number: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from kappadex.log.writer import Logged, write_changes
 from kappadex.projections.catalog.generations import accepted_offsets, get_generation
 from kappadex.projections.catalog.leases import indexing
+from kappadex.projections.foreground import APPENDING
 from kappadex.projections.index import Index
 from kappadex.schema.changes import Change
 from kappadex.schema.errors import Outage
@@ -16,8 +17,6 @@ from kappadex.telemetry.instruments import trace_append
 
 BULK_CHANGES = 16
 _SLICE_CHANGES = 200
-_BUSY_SLICE_CHANGES = 16
-_BUSY_PAUSE_SECONDS = 0.04
 _SLICE_CHARACTERS = 4 * MIB
 _LAG_EVENTS = 200
 _SLOWDOWN_SECONDS = 0.5
@@ -55,7 +54,7 @@ def _slices(index: Index, changes: Iterable[Change]) -> Iterator[list[Change]]:
         piece.append(change)
         size += len(change.text or change.content_base64 or "")
         if (
-            len(piece) >= (_BUSY_SLICE_CHANGES if index.foreground.busy else _SLICE_CHANGES)
+            len(piece) >= (APPENDING.size if index.foreground.busy else _SLICE_CHANGES)
             or size >= _SLICE_CHARACTERS
         ):
             yield piece
@@ -67,7 +66,7 @@ def _slices(index: Index, changes: Iterable[Change]) -> Iterator[list[Change]]:
 def _slow_down(index: Index, written: Offsets) -> None:
     """Slows, and never stops: the log takes writes whatever the state of the rest."""
     if index.foreground.busy:
-        index.stop.wait(_BUSY_PAUSE_SECONDS)
+        index.stop.wait(APPENDING.pause_seconds)
     deadline = time.monotonic() + _SLOWDOWN_SECONDS
     while time.monotonic() < deadline and not index.stop.is_set():
         seen = index.pulse.count

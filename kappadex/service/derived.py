@@ -25,7 +25,8 @@ from kappadex.schema.settings import Settings
 from kappadex.service.grants import Grant
 from kappadex.service.reading import await_ready
 
-_POLL_SECONDS, _BACKSTOP_SECONDS = 0.05, 0.5
+_REST_SECONDS = 0.05
+"""Between two looks of a long poll, however busy the catalog is."""
 _SCAN_ROWS = 10_000
 
 
@@ -39,10 +40,10 @@ def read_feed(index: Index, grant: Grant, request: ReadFeed) -> FeedPage:
         with index.catalog.read() as connection:
             page = _page(connection, index.settings, caller, cursor, request.limit)
         left, cursor = deadline - time.monotonic(), page.cursor
-        if page.notices or left <= 0 or index.stop.wait(0 if page.more else min(left, _POLL_SECONDS)):
+        if page.notices or left <= 0 or index.stop.wait(0 if page.more else min(left, _REST_SECONDS)):
             return page
-        if index.pulse.whole and not page.more:
-            index.pulse.wait(seen, min(deadline - time.monotonic(), _BACKSTOP_SECONDS))
+        if not page.more:
+            index.pulse.watch(seen, deadline - time.monotonic())
 
 
 def check_citations(index: Index, grant: Grant, request: CheckCitations) -> Citations:

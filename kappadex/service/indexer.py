@@ -60,7 +60,7 @@ class Indexer:
         Only a standing one is a `process` among [index] processes.
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
-        pace_collector(replaying=False)
+        pace_collector(rush=False)
         needs_chroma = not {"index", "accept", "api"}.isdisjoint(roles)
         seat = _seat(settings, process) if standing else Seat()
         with (

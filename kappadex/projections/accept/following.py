@@ -20,6 +20,7 @@ from kappadex.projections.catalog.generations import (
     list_generations,
     live_of,
 )
+from kappadex.projections.foreground import REPLAYING
 from kappadex.projections.index import Index
 from kappadex.schema.errors import Damaged
 from kappadex.schema.positions import Offsets, Stream, lag, load_offsets
@@ -28,7 +29,6 @@ _LIVE_EVENTS = 500
 _BUSY_REPLAY_EVENTS = 2000
 _REPLAY_EVENTS, _REPLAY_ENTITIES = 32_000, 6000
 """A commit costs by the entity, so a replay takes long stretches of one stream while no live write is coming."""
-_FOREGROUND_REPLAY_EVENTS, _FOREGROUND_PAUSE_SECONDS = 250, 0.1
 _QUIET_SECONDS = 5
 _LOOK_SECONDS = 0.5
 _UNCOMMITTED_EVENTS = 3 * _REPLAY_EVENTS
@@ -151,7 +151,7 @@ class Follower:
         if self._index.foreground.busy:
             if time.monotonic() < self._replay_at:
                 return []
-            limit, self._replay_at = _FOREGROUND_REPLAY_EVENTS, time.monotonic() + _FOREGROUND_PAUSE_SECONDS
+            limit, self._replay_at = REPLAYING.size, time.monotonic() + REPLAYING.pause_seconds
         try:
             pages = self._pages(generation.number, behind, limit, 0.01)
         except Damaged as error:

@@ -33,7 +33,6 @@ class Embedding:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._backoffs: dict[int, Backoff] = defaultdict(Backoff)
-        self._untroubled_until: dict[int, float] = {}
         self._bulk_turns = threading.Semaphore(2)
         self._under_way: dict[bytes, float] = {}
         """When each text went to the embedder, oldest first."""
@@ -62,12 +61,10 @@ class Embedding:
                         done |= self._embed(batch.spec, {digest: wanted[digest] for digest in digests})
                 except Outage as error:
                     self._backoffs[number].fail(error)
-                    self._untroubled_until.pop(number, None)
                     self._index.report(problem_name("embedder", batch), error)
                     break
                 self._backoffs[number].succeed()
-                if time.monotonic() > self._untroubled_until.get(number, 0):  # another process may report too
-                    self._untroubled_until[number] = time.monotonic() + 1
+                if len(done) <= size:  # once a batch
                     self._index.report(problem_name("embedder", batch), None)
         for plan in batch.sound:
             for piece in plan.unembedded:

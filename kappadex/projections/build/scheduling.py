@@ -13,14 +13,14 @@ from kappadex.projections.build.work import USUAL_PIECES, Batch
 from kappadex.projections.catalog.due import Due, Lane, Priority, Share, has_backlog, oldest_due, queues
 from kappadex.projections.catalog.facts import set_fact
 from kappadex.projections.catalog.generations import Generation, accepted_offsets, list_generations
+from kappadex.projections.foreground import BUILDING
 from kappadex.projections.index import Index
 from kappadex.schema.positions import Offsets, lag, load_offsets
 
-_AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 1}
+_AT_ONCE = {"fresh": 2, "bulk": 3, "slow": 2}
 _ENTITIES = {"fresh": 64, "bulk": 1024, "slow": 1}
 _MOST_PIECES = 960
 _RISING_PIECES = 48, 144, 256
-_GENTLE_PIECES, _GENTLE_PAUSE_SECONDS = 16, 0.12
 _RATE_SECONDS = 2.0
 _IDLE_SECONDS, _CLUSTER_IDLE_SECONDS = 0.2, 0.05
 _DONE_SECONDS = 1.0
@@ -90,7 +90,7 @@ class Scheduler:
             return [batch]
         self._under_way.remove(batch)
         self._under_way.extend(parts)
-        if len(batch.plans) < len(batch.due):
+        if len(batch.plans) < len(batch.due) or batch.kind == "slow":
             self._pull_at = 0.0
         return parts
 
@@ -135,6 +135,8 @@ class Scheduler:
         remote = generation.record.spec.embedder.url is not None  # it sets the pace, and needs wide batches
         gently = kind == "bulk" and self._index.foreground.busy and not remote
         same_kind = [batch for batch in self._under_way if batch.kind == kind]
+        if kind == "slow" and not all(batch.plans for batch in same_kind):
+            return None  # cutting takes the most memory, so it overlaps only with the later steps of another
         # One batch at a time, so that a single write or a search queues behind no more than that.
         if gently and (time.monotonic() < self._bulk_at or (same_kind and not self._embedding.hanging)):
             return None
@@ -154,7 +156,7 @@ class Scheduler:
             due.key for b in self._under_way if b.generation.number == generation.number for due in b.due
         }
         pieces = _bulk_pieces(same_kind) if kind == "bulk" and not remote else USUAL_PIECES
-        pieces = _GENTLE_PIECES if gently else pieces
+        pieces = BUILDING.size if gently else pieces
         size = min(pieces, _ENTITIES[kind])
         found: list[Due] = []
         for queue in waiting:
@@ -165,7 +167,7 @@ class Scheduler:
         if not found:
             return None
         if gently:
-            self._pull_at = self._bulk_at = time.monotonic() + _GENTLE_PAUSE_SECONDS
+            self._pull_at = self._bulk_at = time.monotonic() + BUILDING.pause_seconds
         return Batch(generation, generation.record.spec, found[:size], pieces, kind, may_embed, time.time())
 
 
