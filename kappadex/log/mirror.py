@@ -69,10 +69,6 @@ class Mirror:
         return mirrored_ends(self._store)
 
 
-def mirror_once(log: EventLog, store: Store) -> int:
-    return Mirror(log, store).flush()
-
-
 def mirrored_ends(store: Store) -> dict[Stream, int]:
     """Every stream of every epoch, empty ones included."""
     ends: dict[Stream, int] = {}

@@ -15,7 +15,7 @@ from kappadex.schema.changes import Change
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.settings.feeds import OutboxSettings
 from kappadex.sources.database import DatabaseSource, Reader, Table, bound
-from kappadex.sources.parked import Ledger
+from kappadex.sources.parked import Reached
 from kappadex.sources.problems import Problems
 from kappadex.sources.rows import (
     Mapped,
@@ -105,7 +105,9 @@ class _Reader:
 
     def _capture_page(self, page: Sequence[Row]) -> None:
         rows = [(row, self._map(row)) for row in page]
-        ledger = Ledger(self._capture, self._settings, [mapped.entity for _, mapped in rows if mapped.entity])
+        reached = Reached(
+            self._capture, self._settings, [mapped.entity for _, mapped in rows if mapped.entity]
+        )
         changes = []
         for row, (entity, change, readers, problem) in rows:
             number, version = row[self._settings.sequence_column], self._version(row)
@@ -115,17 +117,17 @@ class _Reader:
             self.problems.clear(_row_name(number))
             if change:
                 changes.append(change)
-                if ledger.captured(change):
+                if reached.captured(change):
                     self.problems.clear(name)
-                elif self._suspect and number < self._cursor and ledger.superseded(change.entity, version):
+                elif self._suspect and number < self._cursor and reached.superseded(change.entity, version):
                     cause = f"Outbox row {number} is new, but lost to one with a higher number."
                     self.problems.note(name, f"{cause} If the numbering started again: {self._remedy()}")
-            if problem and not (entity and ledger.superseded(entity, version)):
+            if problem and not (entity and reached.superseded(entity, version)):
                 self.problems.note(name, f"Outbox row {number}: {problem}")
                 if entity and not change:
-                    changes += ledger.park(entity, version, readers, f"outbox-{number}-parked")
+                    changes += reached.park(entity, version, readers, f"outbox-{number}-parked")
             self._park(number, name if problem and not change else None)
-        self._unsaved |= ledger.take()
+        self._unsaved |= reached.take()
         self._commit(changes)
 
     def _map(self, row: Row) -> Mapped:

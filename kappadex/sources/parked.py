@@ -19,7 +19,7 @@ def narrow(entity: Entity, old: Iterable[str] | None, new: Readers | None, **fie
     return None if old is not None and both == tuple(old) else change_of(entity, op="acl", acl=both, **fields)
 
 
-class Ledger:
+class Reached:
     """For a feed of changes: the version and readers that each entity has reached, and the version parked."""
 
     def __init__(self, capture: Capture, settings: BaseSourceSettings, entities: Iterable[Entity]) -> None:

@@ -18,7 +18,7 @@ from kappadex.schema.media_types import media_type_of
 from kappadex.schema.settings.feeds import TopicSettings
 from kappadex.schema.validation import Model, explain
 from kappadex.sources.consumer import Handler, KafkaSource, Record
-from kappadex.sources.parked import Ledger
+from kappadex.sources.parked import Reached
 from kappadex.sources.problems import Problems
 from kappadex.sources.rows import change_of, digest_of, readers_of
 from kappadex.sources.source import Capture
@@ -52,7 +52,7 @@ class _Changes(Handler):
         self._settings = settings
         if settings.buckets:  # Made now, so that missing keys stop the source instead of parking its records.
             self._s3 = s3_client(settings)
-        self._ledger = Ledger(capture, settings, [])
+        self._reached = Reached(capture, settings, [])
         self._parsed: dict[str, tuple[Entity, dict[str, Any]] | BadInput] = {}
         self._changes: list[Change] = []
         self._characters = 0
@@ -60,7 +60,7 @@ class _Changes(Handler):
     def load(self, records: Sequence[Record]) -> None:
         self._parsed = {record.id: self._parse(record) for record in records}
         entities = [parsed[0] for parsed in self._parsed.values() if isinstance(parsed, tuple)]
-        self._ledger = Ledger(self.capture, self._settings, entities)
+        self._reached = Reached(self.capture, self._settings, entities)
 
     def take(self, record: Record, *, may_wait: bool) -> bool:
         parsed = self._parsed[record.id]
@@ -76,14 +76,14 @@ class _Changes(Handler):
             change = self._change(entity, fields, record)
         except BadInput as error:
             version = fields["version"] if type(fields.get("version")) is int else None
-            if not self._ledger.superseded(entity, version):
+            if not self._reached.superseded(entity, version):
                 self.problems.note(name, f"At {record.name}: {error}")
                 readers = None if fields.get("acl") is None else readers_of(fields, "acl")[0]
-                self._changes += self._ledger.park(entity, version, readers, f"{record.id}-parked")
+                self._changes += self._reached.park(entity, version, readers, f"{record.id}-parked")
             return True
         self._changes.append(change)
         self._characters += len(change.text or change.content_base64 or "")
-        if self._ledger.captured(change):
+        if self._reached.captured(change):
             self.problems.clear(name)
         return True
 
@@ -91,7 +91,7 @@ class _Changes(Handler):
         return self._characters > _BATCH_CHARACTERS
 
     def commit(self, state: dict[str, Any]) -> None:
-        self.capture.commit(self._changes, state | self._ledger.take() | self.problems.take())
+        self.capture.commit(self._changes, state | self._reached.take() | self.problems.take())
         self._changes, self._characters = [], 0
 
     def _parse(self, record: Record) -> tuple[Entity, dict[str, Any]] | BadInput:

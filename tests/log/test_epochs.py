@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from kappadex.log.mirror import mirror_once, mirrored_ends
+from kappadex.log.mirror import Mirror, mirrored_ends
 from kappadex.log.replay_reader import log_ends, open_replay
 from kappadex.schema.errors import BadInput, Damaged, Refused
 from kappadex.schema.settings import load_settings
@@ -24,7 +24,7 @@ def data(tmp_path):
 def used(opened):
     log, store = opened()
     expected = append(log, events(20))
-    mirror_once(log, store)
+    Mirror(log, store).flush()
     log.close()
     return store, expected
 
@@ -80,7 +80,7 @@ def test_a_lost_log_is_refused_until_a_new_epoch_begins(used, opened, data):
     ends = log_ends(log, store)
     assert len(ends) == 4 + 2
     assert drain(open_replay(log, store, zeros(ends)), zeros(ends), ends) == expected
-    assert mirror_once(log, store) == 10
+    assert Mirror(log, store).flush() == 10
     assert mirrored_ends(store) == ends
 
 
@@ -97,7 +97,7 @@ def test_a_log_from_an_old_backup_is_refused(used, opened, data, tmp_path):
     shutil.copy(data / "log.db", tmp_path / "backup")
     log, store = opened()
     log.append(events(1))
-    mirror_once(log, store)
+    Mirror(log, store).flush()
     log.close()
     shutil.copy(tmp_path / "backup", data / "log.db")
     with pytest.raises(Refused, match=r"has lost events.*kappadex restore"):
@@ -121,7 +121,7 @@ def test_a_process_of_an_ended_epoch_stops_mirroring(used, opened):
     opened(log=OTHER, new_epoch=True)
     old.append(events(1))
     with pytest.raises(Refused, match="ended epoch 0"):
-        mirror_once(old, store)
+        Mirror(old, store).flush()
 
 
 def test_a_log_deleted_while_in_use_acknowledges_nothing(opened, data):

@@ -10,7 +10,7 @@ from kafka.admin import ConfigResource
 from devtools.services.kafka import Kafka
 from devtools.services.process import wait_until
 from kappadex.log.event_log import Null
-from kappadex.log.mirror import mirror_once, mirrored_ends
+from kappadex.log.mirror import Mirror, mirrored_ends
 from kappadex.log.payloads import fetch_payload
 from kappadex.log.replay_reader import compare_with_mirror, open_replay
 from kappadex.schema.errors import BadInput, Damaged, Outage, Refused
@@ -59,7 +59,7 @@ def test_replay_is_whole_after_kafka_deletes_old_records(opened, section, topic,
     early = open_replay(log, store, zeros(log.ends()))
     assert early.read(10, 0) == []
     expected = append(log, events(100))
-    mirror_once(log, store)
+    Mirror(log, store).flush()
     mirrored = log.ends()
     admin.delete_records({TopicPartition(topic, stream.partition): end for stream, end in mirrored.items()})
     append(log, events(20), expected)
@@ -69,7 +69,7 @@ def test_replay_is_whole_after_kafka_deletes_old_records(opened, section, topic,
         reader.read(10, 60)
     assert drain(early, zeros(ends), ends) == expected
     assert drain(open_replay(log, store, zeros(ends)), zeros(ends), ends) == expected
-    assert mirror_once(log, store) == 20
+    assert Mirror(log, store).flush() == 20
     assert compare_with_mirror(log, store, ends) == []
 
 
@@ -85,7 +85,7 @@ def test_gaps_and_foreign_records_pass_through_the_mirror(kafka, opened, section
                 producer.send(topic, value, b"key").get(60)
             producer.commit_transaction() if commit else producer.abort_transaction()
             wait_until(lambda end=end: log.ends()[only] == end, "the transaction's marker")
-            assert mirror_once(log, store) == len(values) * commit
+            assert Mirror(log, store).flush() == len(values) * commit
     assert mirrored_ends(store) == {only: 9}
     for reader in log.reader({only: 0}), open_replay(log, store, {only: 0}, mirror_only=True):
         records = drain(reader, {only: 0}, {only: 9})[only]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kappadex.log.event_log import Null, Page, Record
 from kappadex.log.folder_store import FolderStore
-from kappadex.log.mirror import Mirror, copy_range, mirror_once, mirrored_ends
+from kappadex.log.mirror import Mirror, copy_range, mirrored_ends
 from kappadex.log.mirror_repair import repair_mirror
 from kappadex.log.replay_reader import compare_with_mirror, log_ends, open_replay
 from kappadex.log.segments import encode_segment, fetch_segment, list_segments
@@ -28,7 +28,7 @@ def history(opened):
     expected = {}
     for first in (0, 10, 20):
         append(log, events(10, first), expected)
-        assert mirror_once(log, store) == 10
+        assert Mirror(log, store).flush() == 10
     return log, store, expected
 
 
@@ -68,7 +68,7 @@ class Watched:
 def test_replay_joins_the_mirror_and_the_tail(opened, log_url):
     log, store = opened(log={"url": log_url})
     expected = append(log, events(100))
-    assert mirror_once(log, store) == 100
+    assert Mirror(log, store).flush() == 100
     mirrored = log.ends()
     assert mirrored_ends(store) == mirrored
     append(log, events(50, 100), expected)
@@ -116,10 +116,10 @@ def test_segments_are_bounded_and_a_cut_short_flush_resumes(opened):
     log, store = opened(log={"partitions": 2})
     expected = append(log, events(24, acl=[f"{n}" + "读" * 250 for n in range(1000)]))
     with pytest.raises(Outage):
-        mirror_once(log, Watched(store, puts=1))
+        Mirror(log, Watched(store, puts=1)).flush()
     done = sum(mirrored_ends(store).values())
     assert 0 < done < 24
-    assert mirror_once(log, store) == 24 - done
+    assert Mirror(log, store).flush() == 24 - done
     assert max(len(gzip.decompress(store.get(key))) for key in segment_keys(store)) < 5 << 20
     assert replay(log, store, mirror_only=True) == expected
 
@@ -138,7 +138,7 @@ def test_a_mirror_goes_on_from_where_another_stopped(history):
     mirror = Mirror(log, store)
     assert mirror.flush() == 0
     log.append(events(5))
-    mirror_once(log, store)
+    Mirror(log, store).flush()
     log.append(events(2))
     assert (mirror.flush(), mirror.ends()) == (2, {ONLY: 37})
 
@@ -193,7 +193,7 @@ def test_replay_returns_to_the_mirror_when_the_log_drops_a_range(history):
     reader = open_replay(log, store, {ONLY: 30})
     assert reader.read(10, 0) == []
     expected = append(log, events(10))
-    mirror_once(log, store)
+    Mirror(log, store).flush()
     alter_log(log, "DELETE FROM events")
     append(log, events(5), expected)
     assert drain(reader, {ONLY: 30}, log.ends()) == expected
