@@ -57,9 +57,9 @@ def _compare(index: Index, tenant: str, request: Reconcile, answer: Reconciled) 
         present += 1
         if entity.entity_id not in absent:
             extra.append(entity.entity_id)
-        elif (version := absent.pop(entity.entity_id)) is not None and rank_of(fold.content) < rank_for(
-            version
-        ):
+            continue
+        version = absent.pop(entity.entity_id)
+        if version is not None and rank_of(fold.content) < rank_for(version):
             behind.add(entity.entity_id)
     answer.behind = [entity_id for entity_id in request.documents if entity_id in behind]
 

@@ -3,12 +3,12 @@
 import os
 import threading
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 import httpx
 import orjson
 
+from kappadex.projections.catalog.statements import sliced
 from kappadex.projections.vectors.chroma import (
     CONFIGURATION,
     LISTED_ROWS,
@@ -153,8 +153,7 @@ class ServedVectors:
         link, collection = self._entry(name)
         with suppress(Damaged):  # it is missing, or nothing but deleting it works
             # Chroma leaves a deleted collection's texts in its tables, and leaks list metadata to later rows.
-            ids = collection.ids()
-            while page := list(islice(ids, LISTED_ROWS)):
+            for page in sliced(collection.ids(), LISTED_ROWS):
                 collection.remove(page)
         try:
             persist(self._server, "DELETE", path=f"/{self._prefix}{name}")
