@@ -23,6 +23,8 @@ from kappadex.replay.verifying import verify
 from kappadex.schema.errors import Damaged, Refused
 from kappadex.schema.positions import dump_offsets, lag, load_offsets
 
+_SHRINK_SECONDS = 3
+
 
 def catch_up(index: Index, number: int) -> None:
     """Bring the generation up to the log's end as of now, or to its `until`, and verify it."""
@@ -88,7 +90,7 @@ def drop(index: Index, number: int) -> None:
         index.pulse.beat()
         drop_stray_collections(index)
         index.keep_tools([each.record.spec for each in index.generations().values() if each.record.spec])
-        index.catalog.shrink()
+        index.catalog.shrink(_SHRINK_SECONDS)
 
 
 def _served(index: Index) -> list[Generation]:

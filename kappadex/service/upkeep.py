@@ -30,6 +30,7 @@ from kappadex.service.loops import repeat, start
 
 _PROBE_SECONDS = 60
 _SCHEDULE_SECONDS = 2
+_SHRINK_SECONDS = 30
 _FIRST_DOCUMENTS_SECONDS = 10
 
 
@@ -195,4 +196,4 @@ def _prune_when_due(index: Index) -> None:
         prune_cache(index.catalog, index.settings.index.cache_days * 86_400)
         with index.catalog.write() as connection:
             set_fact(connection, "pruned_at", time.time())
-        index.catalog.shrink()
+        index.catalog.shrink(_SHRINK_SECONDS)

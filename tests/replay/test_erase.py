@@ -1,11 +1,15 @@
 import gzip
+from unittest.mock import Mock
 
 import pytest
 from minio.versioningconfig import ENABLED, VersioningConfig
 
 from kappadex.projections.catalog.statements import count_rows
 from kappadex.projections.catalog.tables import cache
-from kappadex.schema.errors import NotFound, Refused
+from kappadex.replay import erasing
+from kappadex.replay.collections import refill
+from kappadex.replay.restoring import reopen
+from kappadex.schema.errors import NotFound, Outage, Refused
 from kappadex.service.restoring import restore
 from tests.embed.endpoint import BAD_MARK
 from tests.replay.helpers import files_holding, found, lose, paragraphs, payload_keys, texts
@@ -94,6 +98,36 @@ def test_a_plain_erase_change_a_stale_payload_and_a_new_upload(embedded):
     assert erased(embedded)
     assert embedded.export() == export
     assert embedded.do("drill").passed
+
+
+def erased_and_lost(driver):
+    driver.write(*({"entity_id": f"d{n}", "text": f"apples {n}"} for n in range(300)))
+    driver.put("a", MARKER)
+    driver.do("erase", source="app", entity_ids=["a"])
+    lose(driver, "log.db", "catalog.db", "chroma")
+
+
+def test_a_restore_finishes_the_logs_erasures_before_it_builds(embedded, monkeypatch):
+    erased_and_lost(embedded)
+    copied = []
+
+    def slow_refill(index, number):
+        index.stop.wait(1)
+        copied.append(index.generation(number).chunks)
+        refill(index, number)
+
+    monkeypatch.setattr(erasing, "refill", slow_refill)
+
+    assert (restore(embedded.settings).documents, copied) == (300, [0])
+
+
+def test_an_erase_that_is_stuck_keeps_no_lost_index_from_being_built(embedded, monkeypatch):
+    erased_and_lost(embedded)
+    monkeypatch.setattr(erasing, "list_payloads", Mock(side_effect=Outage("The store refuses.")))
+    reopen(embedded.settings)
+
+    eventually(lambda: embedded.status().documents == 300)
+    assert embedded.status().erasures_pending == 1
 
 
 def test_an_erasure_that_was_killed_is_finished_at_the_next_start(embedded):

@@ -11,7 +11,8 @@ from kappadex.projections.backoff import Backoff
 from kappadex.projections.build.embedding import Embedding, problem_name
 from kappadex.projections.build.work import USUAL_PIECES, Batch
 from kappadex.projections.catalog.due import Due, Lane, Priority, Share, has_backlog, oldest_due, queues
-from kappadex.projections.catalog.facts import set_fact
+from kappadex.projections.catalog.erasures import unfinished_erasures
+from kappadex.projections.catalog.facts import PROBLEM, get_fact, set_fact
 from kappadex.projections.catalog.generations import Generation, accepted_offsets, list_generations
 from kappadex.projections.foreground import BUILDING
 from kappadex.projections.index import Index
@@ -123,6 +124,8 @@ class Scheduler:
             accepted = accepted_offsets(connection, number)
             if lag(accepted, load_offsets(record.target)) or (generation.live and lag(accepted, self._start)):
                 return False
+            if generation.live and not generation.chunks and _erasing(connection):
+                return False  # an erase copies the collection, which costs nothing while that is empty
             self._begun.add(number)
         return record.held_until < time.time() and not self._backoffs[number].seconds_left
 
@@ -169,6 +172,11 @@ class Scheduler:
         if gently:
             self._pull_at = self._bulk_at = time.monotonic() + BUILDING.pause_seconds
         return Batch(generation, generation.record.spec, found[:size], pieces, kind, may_embed, time.time())
+
+
+def _erasing(connection: Connection) -> bool:
+    """Not if it is stuck, which must not keep an index from being restored."""
+    return bool(unfinished_erasures(connection)) and not get_fact(connection, PROBLEM + "collections")
 
 
 def _bulk_pieces(under_way: list[Batch]) -> int:

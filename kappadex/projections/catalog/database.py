@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -63,14 +64,20 @@ class Database:
         if self.embedded:
             self._run_alone("PRAGMA wal_checkpoint(FULL)")
 
-    def shrink(self) -> None:
-        """Give free pages back to the disk, a few at a time, so that other writers get their turns."""
+    def shrink(self, seconds: float) -> None:
+        """Give free pages back to the disk, a few at a time, so that other writers get their turns.
+
+        SQLite searches its list of free pages for each, so a long list is slow. Later writes use what is left.
+        """
         if not self.embedded:
             return
+        deadline = time.monotonic() + seconds
         with self.glance() as connection:
             free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
         for _ in range(0, free, _SHRINK_PAGES):
             self._run_alone(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})")
+            if time.monotonic() > deadline:
+                break
         self._run_alone("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def scrub(self) -> None:
