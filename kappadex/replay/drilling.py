@@ -108,12 +108,18 @@ def _compare(
     report.still_building = count_rows(connection, building.subquery())
 
     def differing(name: str, *columns: str, built: bool = True) -> set[str]:
+        """By one sort of both sides, since SQLite's EXCEPT builds a tree on disk in random order."""
         sides = []
-        for table in (getattr(tables, name) for tables in pair):
+        for tables in pair:
+            table = getattr(tables, name)
             side = sa.select(*(table.c[column] for column in ("key", *columns)) if columns else table.c)
+            side = side.add_columns(sa.literal_column(str(tables.number)).label("generation"))
             side = side.where(table.c.published == 1) if name == "chunks" else side
             sides.append(side.where(table.c.key.not_in(building)) if built else side)
-        return {key for a, b in (sides, sides[::-1]) for key in connection.scalars(a.except_(b))}
+        both = sa.union_all(*sides).subquery()
+        *values, generation = both.c
+        one_sided = sa.func.min(generation) == sa.func.max(generation)
+        return set(connection.scalars(sa.select(both.c.key).group_by(*values).having(one_sided)))
 
     kinds = {
         "history": differing("history", built=False),

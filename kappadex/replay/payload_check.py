@@ -1,12 +1,13 @@
 """Reads and hash-checks every payload. A replay reads only those that survive, but revert and looking back need all."""
 
+from collections import ChainMap
 from concurrent.futures import ThreadPoolExecutor
 
 import sqlalchemy as sa
 
 from kappadex.log.payloads import fetch_payload
 from kappadex.projections.catalog.entities import load_entities
-from kappadex.projections.catalog.statements import Row
+from kappadex.projections.catalog.statements import Row, sliced
 from kappadex.projections.catalog.tables import Tables
 from kappadex.projections.index import Index
 from kappadex.replay.auditing import describe
@@ -15,16 +16,18 @@ from kappadex.schema.fold import payload_ref_of, rank_of, revision_of
 from kappadex.schema.reports import Findings
 
 _PAGE = 1000
-_READERS = 4
+_READERS, _TASK_PAYLOADS = 4, 50
 
 
 def check_payloads(index: Index, tables: Tables, report: Findings) -> None:
-    def fault(upsert: Row) -> str | None:
-        try:
-            fetch_payload(index.store, upsert.key, payload_ref_of(upsert.content))
-        except Damaged as error:
-            return error.message
-        return None
+    def faults_of(upserts: list[Row]) -> dict[tuple[str, str], str]:
+        faults = {}
+        for key, *_, content in upserts:
+            try:
+                fetch_payload(index.store, key, payload_ref_of(content))
+            except Damaged as error:
+                faults[key, content] = error.message
+        return faults
 
     history = tables.history.c
     place = [history.key, history.rank, history.epoch, history.partition, history.offset]
@@ -34,11 +37,7 @@ def check_payloads(index: Index, tables: Tables, report: Findings) -> None:
         while not index.stop.is_set():
             with index.catalog.read() as connection:
                 page = connection.execute(query).all()
-            faults = {
-                (row.key, row.content): why
-                for row, why in zip(page, pool.map(fault, page), strict=True)
-                if why
-            }
+            faults = ChainMap(*pool.map(faults_of, sliced(page, _TASK_PAYLOADS)))
             with index.catalog.read() as connection:  # afterwards, since an erasure may be under way
                 entities = load_entities(connection, tables, {key for key, _ in faults})
             for (key, content), why in faults.items():
