@@ -16,11 +16,12 @@ from kappadex.schema.changes import Change
 from kappadex.schema.entities import Entity
 from kappadex.schema.errors import BadInput, Refused
 from kappadex.schema.fold import rank_for, rank_of
+from kappadex.schema.positions import encode_token
 from kappadex.schema.reports import Done
 from kappadex.schema.requests import ConfirmDeletes, Reconcile
+from kappadex.service.appending import BULK_CHANGES, append
 from kappadex.service.capturing import CatalogCapture, release_hold
 from kappadex.service.grants import Grant
-from kappadex.service.writing import write
 from kappadex.sources.guard import check_mass_delete
 
 _CLOCK_SKEW_SECONDS = 5
@@ -40,11 +41,12 @@ def reconcile(index: Index, grant: Grant, request: Reconcile) -> Reconciled:
         check_mass_delete(CatalogCapture(index, hold), deleting=len(answer.extra), known=present, cause=cause)
         release_hold(index, hold)
         audit = {"actor": grant.name, "reason": "Not on the producer's list."}
-        changes = [
+        changes = (  # made as they are appended, since they may be a whole source
             Change(tenant=tenant, source=request.source, entity_id=e, op="delete", **audit)
             for e in answer.extra
-        ]
-        answer.token = write(index, grant, changes).token
+        )
+        logged = append(index, changes, bulk=len(answer.extra) > BULK_CHANGES)
+        answer.token = encode_token(position for _, position in logged)
     return answer
 
 
