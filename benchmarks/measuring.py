@@ -93,15 +93,15 @@ def append(driver: Driver, changes: Iterator[dict[str, Any]]) -> None:
 
 
 class Cost:
-    """Of a whole command: the process itself, and its children together. Memory is the peak."""
+    """Of a process itself, and its children together. Memory is the peak."""
 
     seconds = cpu = child_cpu = megabytes = child_megabytes = 0.0
 
 
-def command(driver: Driver, *words: object) -> Cost:
+@contextmanager
+def watching(pid: int) -> Iterator[Cost]:
     cost, started = Cost(), time.perf_counter()
-    process = driver.spawn(*words)
-    watched, child_cpu, ended = psutil.Process(process.pid), {}, threading.Event()
+    watched, child_cpu, ended = psutil.Process(pid), {}, threading.Event()
 
     def sample() -> None:
         while not ended.wait(0.2):
@@ -115,9 +115,15 @@ def command(driver: Driver, *words: object) -> Cost:
                     cost.child_megabytes = max(cost.child_megabytes, megabytes)
 
     threading.Thread(target=sample, daemon=True).start()
-    process.wait()
+    yield cost
     ended.set()
     cost.seconds, cost.child_cpu = time.perf_counter() - started, sum(child_cpu.values())
+
+
+def command(driver: Driver, *words: object) -> Cost:
+    process = driver.spawn(*words)
+    with watching(process.pid) as cost:
+        process.wait()
     if process.returncode:
         raise SystemExit(f"kappadex {words} failed:\n{process.output.read_text()}")
     return cost

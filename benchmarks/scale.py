@@ -1,9 +1,12 @@
 """Many short documents with the `hash` embedder, through every command and route."""
 
 import argparse
+import asyncio
 import json
+import os
 import random
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +16,18 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+import mcp
 import psutil
 
-from benchmarks.measuring import command, scratch, show, show_latency, texts, write_changes
+from benchmarks.measuring import (
+    command,
+    scratch,
+    show,
+    show_latency,
+    texts,
+    watching,
+    write_changes,
+)
 from tests.support.driver import Driver
 
 IDLE_SECONDS = 20
@@ -67,8 +79,9 @@ STEPS = {
     "drill": ["drill"],
     "erase": ["erase", "app", "9", "--yes"],
     "restore": ["restore"],
+    "mass-delete": [],
 }
-BESIDE_DELETES = ("drop", "erase")
+ROUTED = ("verify", "export", "dry-run", "rebuild", "rollback", "drop", "drill", "erase")
 
 
 def documents(history: Path, size: int) -> Iterator[dict[str, object]]:
@@ -97,11 +110,14 @@ def ask(client: httpx.Client, method: str, path: str, body: object = None) -> di
     return response.json() if path.startswith("/v1") else {}
 
 
-def delete_and_wait(client: httpx.Client, entity_id: int) -> float:
-    started = time.perf_counter()
-    token = ask(client, "DELETE", f"/v1/documents/app/{entity_id}")["token"]
+def wait(client: httpx.Client, token: str) -> None:
     while ask(client, "POST", "/v1/wait", {"after": token})["pending"]:
         pass
+
+
+def delete_and_wait(client: httpx.Client, entity_id: int) -> float:
+    started = time.perf_counter()
+    wait(client, ask(client, "DELETE", f"/v1/documents/app/{entity_id}")["token"])
     return time.perf_counter() - started
 
 
@@ -129,6 +145,22 @@ def idle_share(pid: int) -> float:
     return (sum(sum(each.cpu_times()[:2]) for each in family) - before) / IDLE_SECONDS
 
 
+def listing(size: int) -> dict[str, object]:
+    ids = dict.fromkeys(map(str, range(size)))
+    return {"source": "app", "documents": ids, "listed_at": datetime.now(UTC).isoformat()}
+
+
+async def measure_mcp(driver: Driver, key: str) -> None:
+    words, environment = ["-m", "kappadex", "mcp"], os.environ | {"KAPPADEX_API_KEY": key}
+    server = mcp.StdioServerParameters(command=sys.executable, args=words, env=environment, cwd=driver.folder)
+    started = time.perf_counter()
+    async with mcp.Client(server) as client:
+        for name in "from the start of `mcp` to its first answer", "its next search":
+            assert not (await client.call_tool("search", {"query": QUERY})).is_error
+            show(name, f"{(time.perf_counter() - started) * 1000:,.0f} ms")
+            started = time.perf_counter()
+
+
 def measure_serving(driver: Driver, size: int) -> None:
     (driver.folder / "queries.jsonl").write_text(json.dumps(CASE))
     with serving(driver) as (pid, client):
@@ -143,18 +175,15 @@ def measure_serving(driver: Driver, size: int) -> None:
         for name, call in calls.items():
             show(name, f"{median_seconds(call) * 1000:,.0f} ms")
         show("memory of `run`", f"{psutil.Process(pid).memory_info().rss / 1e6:,.0f} MB")
-        listing = {
-            "documents": dict.fromkeys(map(str, range(size))),
-            "listed_at": datetime.now(UTC).isoformat(),
-        }
-        started = time.perf_counter()
-        ask(client, "POST", "/v1/reconcile", {"source": "app", **listing})
+        asyncio.run(measure_mcp(driver, client.headers["Authorization"].split()[1]))
+        request, started = listing(size), time.perf_counter()
+        ask(client, "POST", "/v1/reconcile", request)
         show("POST reconcile, with every id", f"{time.perf_counter() - started:.1f} s")
     show("`status` alone", f"{median_seconds(partial(command, driver, 'status')):.2f} s")
 
 
 def measure_beside_deletes(driver: Driver, size: int, words: list[str]) -> None:
-    """For commands that rewrite much of the catalog, whose one writer the deletes need too."""
+    """The command goes through its route, and shares the catalog's one writer with the deletes."""
     with serving(driver) as (_, client), ThreadPoolExecutor(1) as thread:
         work, waits = thread.submit(command, driver, *words), []
         while not work.done():
@@ -162,6 +191,19 @@ def measure_beside_deletes(driver: Driver, size: int, words: list[str]) -> None:
             time.sleep(0.5)
         show(f"`{' '.join(words)}` beside `run`", f"{work.result().seconds:,.1f} s")
         show_latency("a delete holds meanwhile", waits)
+
+
+def measure_mass_delete(driver: Driver) -> None:
+    with serving(driver) as (pid, client):
+        request = listing(0) | {"delete_extras": True}
+        assert client.post("/v1/reconcile", json=request, timeout=None).status_code == 409
+        show(
+            "`confirm-deletes` beside `run`",
+            f"{command(driver, 'confirm-deletes', 'app/default').seconds:.2f} s",
+        )
+        with watching(pid) as cost:
+            wait(client, ask(client, "POST", "/v1/reconcile", request)["token"])
+        show("POST reconcile deletes every document", f"{cost.seconds:,.1f} s; {cost.megabytes:,.0f} MB")
 
 
 def lose_all_but_the_store(driver: Driver) -> None:
@@ -177,6 +219,9 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=100_000)
     parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--folder", type=Path, help="keeps the index, so that later steps can be run apart")
+    parser.add_argument(
+        "--routed", nargs="*", choices=ROUTED, default=["drop", "erase"], help="steps to take beside `run`"
+    )
     options = parser.parse_args()
     size = options.documents
     with closing(Driver(options.folder)) if options.folder else scratch() as driver:
@@ -187,7 +232,9 @@ def main() -> None:
                 lose_all_but_the_store(driver)
             if name == "serve":
                 measure_serving(driver, size)
-            elif name in BESIDE_DELETES:
+            elif name == "mass-delete":
+                measure_mass_delete(driver)
+            elif name in options.routed:
                 measure_beside_deletes(driver, size, STEPS[name])
             else:
                 show_command(driver, size, *STEPS[name])
